@@ -8,7 +8,8 @@ PACKAGE = Path(__file__).parents[1] / "jaxswitch"
 # A part imports only from the lines above its own. The numbers of a model lie below the work that
 # is done on them, and the `Model` that offers this work as methods lies above it.
 LAYERS = [
-    "atomic cache cores data precision pytrees text",
+    "atomic cache checks cores precision pytrees text",
+    "data",
     "engine losses markup sweeps systems",
     "costs optimizers",
     "estimators influence",

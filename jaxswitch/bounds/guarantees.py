@@ -14,8 +14,8 @@ import numpy as np
 from jaxswitch.bounds import theorems
 from jaxswitch.bounds.blocks import Blocks, count_pairs, cut
 from jaxswitch.bounds.structural import checked_output_bound, checked_radii, measure, real_number
+from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset
-from jaxswitch.data.layout import whole_number
 from jaxswitch.precision import double_precision
 
 if TYPE_CHECKING:

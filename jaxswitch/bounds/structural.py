@@ -14,8 +14,8 @@ import numpy as np
 
 from jaxswitch.bounds import theorems
 from jaxswitch.bounds.blocks import Blocks, cut
+from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset
-from jaxswitch.data.layout import whole_number
 from jaxswitch.engine.placement import Placement
 from jaxswitch.precision import double_precision
 

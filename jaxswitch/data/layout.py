@@ -4,22 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
+
+from jaxswitch.checks import whole_number
 
 MAX_REGRESSORS = 256
 MAX_OUTPUTS = 32
-
-
-def whole_number(name: str, value: Any, least: int = 0, most: int | None = None) -> int:
-    """Return `value` as an int, or refuse it under the argument's `name`."""
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be a whole number, got {value!r}")
-    if int(value) < least:
-        raise ValueError(f"{name} must be at least {least}, got {value}")
-    if most is not None and int(value) > most:
-        raise ValueError(f"{name} must be at most {most}, got {value}")
-    return int(value)
 
 
 def default_names(symbol: str, count: int) -> tuple[str, ...]:

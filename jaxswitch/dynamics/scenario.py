@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset, Layout
-from jaxswitch.data.layout import MAX_REGRESSORS, default_names, whole_number
+from jaxswitch.data.layout import MAX_REGRESSORS, default_names
 from jaxswitch.data.regressors import check_size, lagged
 from jaxswitch.data.signals import read_signal
 

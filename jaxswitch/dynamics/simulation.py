@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset
-from jaxswitch.data.layout import whole_number
 from jaxswitch.dynamics.linear import lags
 from jaxswitch.dynamics.prediction import check_modes, measured_regressors, predict
 from jaxswitch.dynamics.recursion import Lags, continue_expected_run, own_regressors, shifted

@@ -7,11 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxswitch.data import Layout
-from jaxswitch.engine.descent import Objective, Optimizer
-from jaxswitch.engine.problem import Batch
+from jaxswitch.engine.descent import Optimizer
 from jaxswitch.engine.screening import SetAside
-from jaxswitch.engine.search import Search
-from jaxswitch.engine.starts import points_at
 from jaxswitch.estimators.noise import Noise
 from jaxswitch.losses import Loss
 
@@ -96,27 +93,3 @@ class Estimate:
     cost: float | None = None
     loss: Loss | None = None
     notes: tuple[str, ...] = ()
-
-
-def explore(
-    batch: Batch, objective: Objective, settings: Settings, kind: type[Search] = Search
-) -> Search:
-    """Search the samples from the user's start, from fresh starts, or from both."""
-    search = kind(batch, objective, settings.optimizer, settings.seed)
-    if settings.start is not None:
-        theta = conditioned(batch, [settings.start] * len(batch))
-        search.offer(points_at(batch, objective, theta)[:, None])
-    if settings.searches:
-        search.restart(settings.restarts)
-        search.swap()
-    return search
-
-
-def conditioned(batch: Batch, thetas: list[np.ndarray]) -> np.ndarray:
-    """Convert parameters for each problem from the user's units."""
-    pairs = zip(batch.problems, thetas, strict=True)
-    # A mode beyond this is far from every row, and would overflow the rows' precision.
-    far = float(np.finfo(batch.points.dtype).max) ** 0.25
-    with np.errstate(over="ignore", invalid="ignore"):
-        found = np.stack([problem.conditioning.from_user(theta) for problem, theta in pairs])
-    return np.nan_to_num(found, nan=far).clip(-far, far)

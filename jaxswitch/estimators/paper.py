@@ -14,8 +14,10 @@ from jaxswitch.engine.starts import points_at
 from jaxswitch.estimators import wild
 from jaxswitch.estimators.algebraic import algebraic
 from jaxswitch.estimators.errors import Errors
-from jaxswitch.estimators.estimate import Estimate, Settings, conditioned, explore
-from jaxswitch.estimators.likelihood import fit_noise, maximise_likelihood, repose
+from jaxswitch.estimators.estimate import Estimate, Settings
+from jaxswitch.estimators.exploration import conditioned, explore
+from jaxswitch.estimators.likelihood import fit_noise, maximise_likelihood
+from jaxswitch.estimators.posing import repose
 from jaxswitch.losses.shape import suits_reweighting
 from jaxswitch.optimizers import Alternating, Annealed, Multilevel
 from jaxswitch.optimizers.box import Box

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from jaxswitch.checks import one_of, whole_number
 from jaxswitch.data import Dataset
-from jaxswitch.data.layout import whole_number
 from jaxswitch.engine.descent import Optimizer
 from jaxswitch.estimators import ESTIMATORS
 from jaxswitch.estimators.estimate import Settings
@@ -21,13 +21,6 @@ from jaxswitch.switching import LAWS
 MAX_MODES = 64
 MAX_RESTARTS = 10_000
 MAX_PARAMETERS = 4096
-
-
-def one_of(name: str, value: Any, known: Collection[str]) -> str:
-    """Return `value` if it is one of the `known` names, or refuse it under the argument's name."""
-    if not isinstance(value, str) or value not in known:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, known))}; got {value!r}")
-    return value
 
 
 def check_settings(

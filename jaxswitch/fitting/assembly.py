@@ -11,7 +11,7 @@ from jaxswitch.data import Dataset
 from jaxswitch.engine.placement import Placement
 from jaxswitch.engine.problem import Batch, Problem, sample_size
 from jaxswitch.estimators.estimate import Estimate, Settings
-from jaxswitch.estimators.likelihood import pose
+from jaxswitch.estimators.posing import pose
 from jaxswitch.model import Model, Report
 from jaxswitch.switching import LAWS, Law
 from jaxswitch.text import counted

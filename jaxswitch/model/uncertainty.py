@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset
-from jaxswitch.data.layout import whole_number
 from jaxswitch.model.segments import Segments
 
 # Rows times squared parameters. Beyond this, saving does not wait for the standard errors.

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from jaxswitch.checks import one_of
 from jaxswitch.data import Dataset
 from jaxswitch.engine.descent import stack
 from jaxswitch.engine.placement import Placement
@@ -18,7 +19,7 @@ from jaxswitch.engine.rows import BLOCK, Rows
 from jaxswitch.engine.search import Found
 from jaxswitch.estimators.estimate import Settings
 from jaxswitch.fitting import FitWarning
-from jaxswitch.fitting.arguments import as_bounds, check_settings, check_size, one_of
+from jaxswitch.fitting.arguments import as_bounds, check_settings, check_size
 from jaxswitch.losses import Absolute, Loss
 from jaxswitch.nonlinear.model import NonlinearModel, errors, predictions
 from jaxswitch.nonlinear.objective import NonlinearMinimum, NonlinearProduct

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset
-from jaxswitch.data.layout import whole_number
 from jaxswitch.dynamics.prediction import measured_outputs, measured_regressors
 from jaxswitch.model.parts import Parts
 from jaxswitch.model.sentinels import without_sentinels

@@ -14,7 +14,8 @@ from jaxswitch.dynamics.simulation import host, simulate
 from jaxswitch.engine.placement import Placement
 from jaxswitch.engine.problem import Batch, prepare, sample_size
 from jaxswitch.estimators.estimate import Settings
-from jaxswitch.estimators.likelihood import fit_noise, pose
+from jaxswitch.estimators.likelihood import fit_noise
+from jaxswitch.estimators.posing import pose
 from jaxswitch.fitting.arguments import check_data, check_settings
 from jaxswitch.fitting.assembly import assemble
 from jaxswitch.model import Model

@@ -15,7 +15,8 @@ from jaxswitch.engine.problem import Batch, Problem, sample_size
 from jaxswitch.engine.search import polish
 from jaxswitch.estimators.conclusion import conclude, mean_surprise
 from jaxswitch.estimators.estimate import Settings
-from jaxswitch.estimators.likelihood import mixtures, pose
+from jaxswitch.estimators.exploration import mixtures
+from jaxswitch.estimators.posing import pose
 from jaxswitch.fitting.assembly import assemble, fit_batch
 from jaxswitch.model import Model
 from jaxswitch.optimizers import Alternating

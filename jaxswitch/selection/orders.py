@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset, arx
-from jaxswitch.data.layout import whole_number
 from jaxswitch.engine.placement import Placement
 from jaxswitch.estimators.estimate import Settings
 from jaxswitch.fitting import FitWarning

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from jaxswitch.data.layout import whole_number
+from jaxswitch.checks import one_of, whole_number
 from jaxswitch.estimators.estimate import Settings
-from jaxswitch.fitting.arguments import MAX_MODES, check_data, check_settings, one_of
+from jaxswitch.fitting.arguments import MAX_MODES, check_data, check_settings
 from jaxswitch.losses import Squared
 from jaxswitch.optimizers import Alternating
 from jaxswitch.selection.flaws import fewest_rows

@@ -14,7 +14,8 @@ from jaxswitch.engine.placement import Placement
 from jaxswitch.engine.problem import Batch, sample_size
 from jaxswitch.estimators.errors import MinimumOfErrors
 from jaxswitch.estimators.estimate import Settings
-from jaxswitch.estimators.likelihood import fit_noise, pose
+from jaxswitch.estimators.likelihood import fit_noise
+from jaxswitch.estimators.posing import pose
 from jaxswitch.fitting.assembly import assemble
 from jaxswitch.losses import Squared
 from jaxswitch.model import Model

@@ -11,7 +11,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxswitch.data.layout import whole_number
+from jaxswitch.checks import whole_number
 from jaxswitch.sweeps.calls import Outcome, Slot, run_here, run_on
 from jaxswitch.sweeps.fingerprint import Fingerprint, fingerprint
 from jaxswitch.sweeps.folder import Record, Series, open_for_reading, open_for_writing

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxswitch.checks import whole_number
 from jaxswitch.data import Layout
-from jaxswitch.data.layout import MAX_REGRESSORS, default_names, whole_number
+from jaxswitch.data.layout import MAX_REGRESSORS, default_names
 from jaxswitch.pytrees import pytree, static
 from jaxswitch.systems.randomness import MAX_MODES, Noise, Switching, noise_levels, uniform_draws
 from jaxswitch.systems.simulator import simulate

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxswitch.checks import whole_number
 from jaxswitch.data import Layout
-from jaxswitch.data.layout import MAX_REGRESSORS, default_names, whole_number
+from jaxswitch.data.layout import MAX_REGRESSORS, default_names
 from jaxswitch.data.regressors import arx_orders, check_size, stack_on_device
 from jaxswitch.data.signals import read_signal
 from jaxswitch.pytrees import pytree, static

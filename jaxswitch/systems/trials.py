@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxswitch.checks import whole_number
 from jaxswitch.cores import on_all_cores
 from jaxswitch.data import Dataset, Layout, signals
-from jaxswitch.data.layout import whole_number
 from jaxswitch.data.regressors import check_size
 from jaxswitch.precision import double_precision
 

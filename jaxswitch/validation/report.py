@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxswitch import markup
+from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset, Layout
-from jaxswitch.data.layout import whole_number
 from jaxswitch.dynamics import linear, stability
 from jaxswitch.model.parts import Parts
 from jaxswitch.model.sentinels import without_sentinels

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
@@ -11,8 +13,9 @@ from jaxswitch.engine.problem import Batch
 from jaxswitch.engine.search import Search
 from jaxswitch.engine.starts import Misfit
 from jaxswitch.estimators.conclusion import conclude
-from jaxswitch.estimators.estimate import Estimate, Settings, explore
-from jaxswitch.estimators.likelihood import posed_again
+from jaxswitch.estimators.estimate import Estimate, Settings
+from jaxswitch.estimators.exploration import explore, mixtures
+from jaxswitch.estimators.posing import with_second_look
 from jaxswitch.switching.markov.objective import HiddenChain
 from jaxswitch.switching.markov.stretches import LinkedBatch
 from jaxswitch.switching.markov.windows import window_starts
@@ -68,20 +71,12 @@ def fit_chains(batch: Batch, settings: Settings) -> list[tuple[Estimate, np.ndar
     """Return each problem's estimate and transition matrix."""
     if any(problem.data.restarts.all() for problem in batch.problems):
         raise ValueError("switching='markov' needs consecutive rows, but each run here has one row")
-    fits = _search(LinkedBatch.of(batch.problems, batch.placement), settings)
-    for index, (estimate, _) in enumerate(fits):
-        if problem := posed_again(batch.problems[index], estimate, settings, batch.placement):
-            (second,) = _search(LinkedBatch.of([problem], batch.placement.alone()), settings)
-            if second[0].spare_mode is None:
-                fits[index] = second
-    return fits
+    linked = LinkedBatch.of(batch.problems, batch.placement)
+    return with_second_look(partial(_search, settings=settings), linked, settings, itemgetter(0))
 
 
-def _search(batch: LinkedBatch, settings: Settings) -> list[tuple[Estimate, np.ndarray]]:
-    n, robust, pooled = settings.n_modes, settings.robust, settings.pooled_noise
-    objectives = [
-        HiddenChain.of(problem, n, n, robust=robust, pooled=pooled) for problem in batch.problems
-    ]
+def _search(batch: Batch, settings: Settings) -> list[tuple[Estimate, np.ndarray]]:
+    objectives = mixtures(batch, settings, HiddenChain)
     search = explore(batch, stack(objectives), settings, ChainSearch)
     return [
         (

@@ -11,8 +11,8 @@ from jaxswitch.engine.problem import Batch
 from jaxswitch.engine.search import Found, polish
 from jaxswitch.engine.starts import points_at
 from jaxswitch.estimators.conclusion import conclude
-from jaxswitch.estimators.estimate import Estimate, Settings, conditioned
-from jaxswitch.estimators.likelihood import mixtures
+from jaxswitch.estimators.estimate import Estimate, Settings
+from jaxswitch.estimators.exploration import conditioned, mixtures
 from jaxswitch.optimizers import Alternating
 from jaxswitch.switching.piecewise.features import Features, chosen_regressors, regressors_in
 from jaxswitch.switching.piecewise.objective import GatedMixture
