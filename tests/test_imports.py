@@ -5,8 +5,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "jaxswitch"
 
-# A part imports only from the lines above its own. The numbers of a model lie below the work that
-# is done on them, and the `Model` that offers this work as methods lies above it.
+# Each top-level package or module imports only from itself and from the lines above its own.
 LAYERS = [
     "atomic cache checks cores precision pytrees text",
     "data",
@@ -14,29 +13,24 @@ LAYERS = [
     "costs optimizers",
     "estimators influence",
     "switching",
-    "model.report model.sentinels",
-    "model.parts",
-    "dynamics information model.summary",
-    "neighbours validation",
+    "parts",
+    "dynamics information",
+    "validation",
     "plots",
     "model",
     "bounds fitting",
-    "neighbours.sklearn nonlinear refinement selection",
+    "neighbours nonlinear refinement selection",
     "__init__",
     "command",
     "__main__",
 ]
-HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer.split()}
-
-
-def part_of(names):
-    """Return the part that holds a module, or a name in one, given its path below the package."""
-    return next((part for n in (2, 1) if (part := ".".join(names[:n])) in HEIGHT), "__init__")
+HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer.split()}
 
 
 def modules():
+    """Yield each file, and the top-level package or module that it belongs to."""
     for file in sorted(PACKAGE.rglob("*.py")):
-        yield file, file.relative_to(PACKAGE).with_suffix("").parts
+        yield file, file.relative_to(PACKAGE).with_suffix("").parts[0]
 
 
 def imports(file):
@@ -48,18 +42,16 @@ def imports(file):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_every_part_has_a_layer():
-    present = {".".join(names[:n]) for _, names in modules() for n in (1, 2)}
-    assert {names[0] for _, names in modules()} <= set(HEIGHT) <= present
+def test_every_package_has_a_layer():
+    assert {own for _, own in modules()} == set(HEIGHT)
 
 
 def test_imports_point_one_way():
     wrong = []
-    for file, names in modules():
-        own = part_of(names)
+    for file, own in modules():
         for imported in imports(file):
             package, *rest = imported.split(".")
-            other = part_of(rest)
+            other = rest[0] if rest and rest[0] in HEIGHT else "__init__"
             if package == "jaxswitch" and other != own and HEIGHT[other] >= HEIGHT[own]:
-                wrong.append(f"{'/'.join(names)}.py imports {imported}")
+                wrong.append(f"{file.relative_to(PACKAGE)} imports {imported}")
     assert wrong == []

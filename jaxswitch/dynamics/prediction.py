@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxswitch.data import Dataset
-from jaxswitch.model.parts import Parts
+from jaxswitch.parts import Parts
 
 
 def predict(model: Parts, data: Dataset, modes: Any = None) -> np.ndarray:

@@ -21,7 +21,7 @@ from jaxswitch.dynamics.linear import lags
 from jaxswitch.dynamics.prediction import check_modes, measured_regressors, predict
 from jaxswitch.dynamics.recursion import Lags, continue_expected_run, own_regressors, shifted
 from jaxswitch.engine.kernels import kernel
-from jaxswitch.model.parts import Parts
+from jaxswitch.parts import Parts
 from jaxswitch.pytrees import pytree, static
 
 BLOCK = 4096

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from jaxswitch.dynamics.linear import companion, lags
-from jaxswitch.model.parts import Parts
+from jaxswitch.parts import Parts
 
 MAX_MOMENTS = 2**14
 _DENSE_SIZE = 400

@@ -11,7 +11,7 @@ from jaxswitch.estimators.noise import LIGHTEST_TAIL
 from jaxswitch.information.correlation import Cells, choose_lag
 from jaxswitch.information.densities import Densities
 from jaxswitch.information.observed import observe
-from jaxswitch.model.parts import Parts
+from jaxswitch.parts import Parts
 
 # A direction is undetermined if it keeps less than this share of the information that known modes
 # would give. A coefficient is undetermined if more than the second share of it lies along those.

@@ -18,7 +18,7 @@ from jax import Array
 from jaxswitch.engine.kernels import kernel
 from jaxswitch.engine.screening import holds_sentinel
 from jaxswitch.estimators import noise
-from jaxswitch.model.parts import Parts
+from jaxswitch.parts import Parts
 
 _AT_ONCE = 4096
 # Values beyond this belong to rows of no weight, and are held where their powers stay finite.

@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxswitch.data import Dataset
 from jaxswitch.dynamics import linear
-from jaxswitch.model.parts import Parts
-from jaxswitch.model.sentinels import answerable
+from jaxswitch.parts import Parts
+from jaxswitch.parts.sentinels import answerable
 
 if TYPE_CHECKING:
     from jaxswitch.validation import Validation

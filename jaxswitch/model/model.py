@@ -6,9 +6,10 @@ import os
 from pathlib import Path
 
 from jaxswitch.atomic import write_atomically
-from jaxswitch.model import storage, summary
+from jaxswitch.model import storage
 from jaxswitch.model.uncertainty import Uncertainty
 from jaxswitch.model.views import Views
+from jaxswitch.parts import summary
 
 
 class Model(Views, Uncertainty):

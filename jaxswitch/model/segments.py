@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxswitch.data import Dataset
-from jaxswitch.model.parts import Parts
+from jaxswitch.parts import Parts
 
 
 class Segment(NamedTuple):

@@ -13,8 +13,8 @@ import numpy as np
 from jaxswitch.data import Layout
 from jaxswitch.engine.screening import SetAside
 from jaxswitch.estimators.noise import Noise
-from jaxswitch.model.report import Report
 from jaxswitch.model.uncertainty import Errors, Uncertainty
+from jaxswitch.parts import Report
 from jaxswitch.switching import LAWS, Law
 
 FORMAT, VERSION = "jaxswitch-model", 1

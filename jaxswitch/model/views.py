@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from jaxswitch.data import Dataset
-from jaxswitch.model import summary
 from jaxswitch.model.forecasts import Forecasts
+from jaxswitch.parts import summary
 
 if TYPE_CHECKING:
     import control
@@ -138,7 +138,7 @@ class Views(Forecasts):
         Raises:
             ValueError: If `dt` is not positive, or the delays make more than 2048 states.
         """
-        from jaxswitch.neighbours.control import to_control
+        from jaxswitch.dynamics.control import to_control
 
         return to_control(self, dt)
 

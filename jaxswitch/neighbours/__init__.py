@@ -1,1 +1,1 @@
-"""Bridges to other libraries. Each module needs only the extra that it is named for."""
+"""A model behind the interface of another library, which is an optional extra."""

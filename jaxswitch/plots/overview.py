@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from matplotlib.figure import Figure
 
-from jaxswitch.model import summary
+from jaxswitch.parts import summary
 from jaxswitch.plots import drawing, geometry, signals
 from jaxswitch.plots.subject import Subject
 

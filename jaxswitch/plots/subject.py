@@ -11,8 +11,8 @@ import numpy as np
 from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset
 from jaxswitch.dynamics.prediction import measured_outputs, measured_regressors
-from jaxswitch.model.parts import Parts
-from jaxswitch.model.sentinels import without_sentinels
+from jaxswitch.parts import Parts
+from jaxswitch.parts.sentinels import without_sentinels
 
 
 def locate(argument: str, choice: int | str, names: Sequence[str]) -> int:

@@ -19,7 +19,7 @@ from jaxswitch.estimators.posing import pose
 from jaxswitch.fitting.arguments import check_data, check_settings
 from jaxswitch.fitting.assembly import assemble
 from jaxswitch.model import Model
-from jaxswitch.model.sentinels import without_sentinels
+from jaxswitch.parts.sentinels import without_sentinels
 from jaxswitch.refinement.schedule import Schedule
 from jaxswitch.refinement.shooting import spreads
 from jaxswitch.switching.piecewise.estimation import fit_noise_in_regions

@@ -11,8 +11,8 @@ from jaxswitch import markup
 from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset, Layout
 from jaxswitch.dynamics import linear, stability
-from jaxswitch.model.parts import Parts
-from jaxswitch.model.sentinels import without_sentinels
+from jaxswitch.parts import Parts
+from jaxswitch.parts.sentinels import without_sentinels
 from jaxswitch.text import counted, printable, table
 from jaxswitch.validation.residuals import (
     MAX_LAG,

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxswitch.data import Dataset
 from jaxswitch.dynamics.prediction import measured_outputs, measured_regressors
-from jaxswitch.model.parts import Parts
+from jaxswitch.parts import Parts
 from jaxswitch.switching import Law
 
 MAX_LAG = 1000

@@ -11,7 +11,7 @@ from jaxswitch.dynamics.divergence import Divergence, find_divergence
 from jaxswitch.dynamics.linear import lags
 from jaxswitch.dynamics.prediction import measured_outputs, measured_regressors, predict
 from jaxswitch.dynamics.simulation import simulate, simulate_linear
-from jaxswitch.model.parts import Parts
+from jaxswitch.parts import Parts
 
 
 @dataclass(frozen=True, eq=False)

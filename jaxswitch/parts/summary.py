@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from jaxswitch.estimators.noise import LIGHTEST_TAIL
-from jaxswitch.model.parts import Parts
-from jaxswitch.model.sentinels import listed
+from jaxswitch.parts.parts import Parts
+from jaxswitch.parts.sentinels import listed
 from jaxswitch.text import counted, printable, table
 
 

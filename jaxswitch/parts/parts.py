@@ -10,8 +10,8 @@ from jaxswitch.data import Dataset, Layout
 from jaxswitch.engine.conditioning import least_squares
 from jaxswitch.engine.screening import holds_sentinel
 from jaxswitch.estimators.noise import Noise
-from jaxswitch.model.report import Report
-from jaxswitch.model.sentinels import without_sentinels
+from jaxswitch.parts.report import Report
+from jaxswitch.parts.sentinels import without_sentinels
 from jaxswitch.switching import Law
 
 

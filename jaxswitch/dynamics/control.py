@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxswitch.dynamics.linear import state_space
-from jaxswitch.model.parts import Parts
+from jaxswitch.parts import Parts
 
 try:
     import control
