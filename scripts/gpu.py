@@ -24,17 +24,14 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import jax.numpy as jnp
 import numpy as np
+from problems import arrays, fit
 from reproduction import print_table
-from timing import arrays, duration, machine, timed
+from timing import duration, machine, timed
 
 import jaxswitch as jsw
 from jaxswitch.systems import massucci2020, nmse, random_modes
 
 AGREEMENT = 1e-6
-
-
-def fit(X: Any, y: Any, n_modes: int, **options: Any) -> jsw.Model:
-    return jsw.fit(jsw.regression(X, y, intercept=False), n_modes, **options)
 
 
 def single_fits(quick: bool, differences: list[float]) -> Iterator[list[str]]:
@@ -62,7 +59,8 @@ def studies(quick: bool) -> Iterator[list[str]]:
     trials = random_modes(n_rows, seed=seeds)
     models, first, warm = timed(lambda: jsw.fit_many([each.data for each in trials], 2))
     worst = max(map(nmse, models, trials))
-    yield ["100 fits of 500 000 rows", duration(first), duration(warm), f"worst NMSE {worst:.1e}"]
+    name = f"{len(seeds)} fits of {n_rows} rows"
+    yield [name, duration(first), duration(warm), f"worst NMSE {worst:.1e}"]
 
     def figure3() -> list[Any]:
         trials = massucci2020(n_rows * 4 // 5, snr_db=5, coloured=True, seed=seeds)
@@ -70,7 +68,7 @@ def studies(quick: bool) -> Iterator[list[str]]:
 
     selections, first, warm = timed(figure3)
     right = f"3 modes in {sum(each.n_modes == 3 for each in selections)} of {len(seeds)}"
-    yield ["Figure 3 in full, simulation included", duration(first), duration(warm), right]
+    yield ["Figure 3, simulation included", duration(first), duration(warm), right]
 
 
 def main() -> int:

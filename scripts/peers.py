@@ -3,7 +3,8 @@
     python scripts/peers.py NAME DATA.npz N_MODES
 
 Peers need environments of their own, so this file imports nothing from jaxswitch. Each gets ten
-starts where it takes them, and its time leaves out imports, reading and compilation.
+starts where it takes them, and its time leaves out imports, reading and compilation. One that
+needs under a second is run again, for the same warm median as jaxswitch's.
 """
 
 from __future__ import annotations
@@ -23,20 +24,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from timing import warm_median
 
 STARTS = 10
 Result = dict[str, Any]
 
 _FLEXMIX = """
-suppressMessages(library(flexmix)); set.seed(0)
+suppressMessages(library(flexmix))
 given <- commandArgs(TRUE); width <- as.integer(given[2]); k <- eval(parse(text = given[3]))
 d <- as.data.frame(matrix(readBin(given[1], "double", file.size(given[1]) / 8), ncol = width))
 names(d)[width] <- "y"
-seconds <- system.time(fit <- if (length(k) == 1) {
+run <- function() system.time(fit <<- if (length(k) == 1) {
   initFlexmix(y ~ 0 + ., data = d, k = k, nrep = 10, init = list(name = "cem.em"), verbose = FALSE)
 } else {
   getModel(stepFlexmix(y ~ 0 + ., data = d, k = k, nrep = 1, verbose = FALSE), "BIC")
 })[["elapsed"]]
+set.seed(0); seconds <- run()
+if (seconds < 1) { set.seed(0); seconds <- run() }  # Each R process is new, so warm it here.
 cat(seconds, parameters(fit)[seq_len(width - 1), ])
 """
 
@@ -148,10 +152,16 @@ def main(name: str, path: str, n_modes: str) -> None:
     if not (shutil.which("Rscript") if module is None else importlib.util.find_spec(module)):
         return
     X, y = map(np.load(path).get, "Xy")
-    datasets = zip(X, y, strict=True) if X.ndim == 3 else [(X, y)]
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(sys.stderr):
+    datasets = list(zip(X, y, strict=True)) if X.ndim == 3 else [(X, y)]
+
+    def fit_all() -> Result:
         results = [function(*data, int(n_modes)) for data in datasets]
-    total = results[0] | {"seconds": sum(result["seconds"] for result in results)}
+        return results[0] | {"seconds": sum(result["seconds"] for result in results)}
+
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(sys.stderr):
+        total = fit_all()
+        if total["seconds"] < 1:
+            total["seconds"] = warm_median(lambda: fit_all()["seconds"])
     print(json.dumps(total, default=lambda array: np.asarray(array).tolist()))
 
 

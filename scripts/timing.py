@@ -1,23 +1,28 @@
-"""What the benchmarks share: a stopwatch, fresh processes, and a record of the machine."""
+"""What the benchmarks share: a stopwatch, fresh processes, and a record of the machine.
+
+The peers use the stopwatch in their own environments, so importing this file needs NumPy alone.
+"""
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import os
 import platform
+import re
 import subprocess
 import sys
 import time
 import warnings
 from collections.abc import Callable
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-import jaxswitch as jsw
-
 _ENOUGH_SECONDS, _MOST_REPEATS = 1.5, 15
+_HAS_GLIBC, _M_ARENA_MAX = platform.libc_ver()[0] == "glibc", -8
 # A child's peak memory starts from its parent's, so a small process stands in between.
 _WATCHER = """
 import resource, subprocess, sys, time
@@ -35,27 +40,62 @@ class Timing(NamedTuple):
     warm: float
 
 
-def timed(call: Callable[[], Any]) -> Timing:
+def warm_median(measure: Callable[[], float], enough: float = _ENOUGH_SECONDS) -> float:
+    """Return the median of 2 to 15 times from `measure`: as many as take `enough` seconds."""
+    seconds = [measure(), measure()]
+    while sum(seconds) < enough and len(seconds) < _MOST_REPEATS:
+        seconds.append(measure())
+    return float(np.median(seconds))
+
+
+def timed(call: Callable[[], Any], enough: float = _ENOUGH_SECONDS) -> Timing:
     """Time a call once, and then again until the median can be trusted."""
-    seconds: list[float] = []
-    with warnings.catch_warnings(action="ignore", category=jsw.FitWarning):
-        while len(seconds) < 3 or (
-            sum(seconds[1:]) < _ENOUGH_SECONDS and len(seconds) <= _MOST_REPEATS
-        ):
-            started = time.perf_counter()
-            result = call()
-            seconds.append(time.perf_counter() - started)
-    return Timing(result, seconds[0], float(np.median(seconds[1:])))
+    result = None
+
+    def measure() -> float:
+        nonlocal result
+        started = time.perf_counter()
+        result = call()
+        return time.perf_counter() - started
+
+    with warnings.catch_warnings(action="ignore"):
+        first, warm = measure(), warm_median(measure, enough)
+    return Timing(result, first, warm)
+
+
+def use_one_heap() -> None:
+    """Make all threads share one heap. Call this before JAX starts, for `extra_memory`.
+
+    A thread's own heap keeps its freed pages, and XLA allocates in threads.
+    """
+    if _HAS_GLIBC:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def extra_memory(call: Callable[[], Any]) -> float | None:
+    """Return the MiB by which a call's peak resident memory passes what was resident before it.
+
+    This sees XLA's buffers, which `tracemalloc` does not. It needs Linux and glibc, or gives None.
+    """
+    if not _HAS_GLIBC:
+        return None
+
+    def peak() -> float:
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+    # Freed pages go back to the system first, or the call would use them again unseen.
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Lowers the peak to the present size.
+    before = peak()
+    with warnings.catch_warnings(action="ignore"):
+        call()
+    return peak() - before
 
 
 def lstsq(X: np.ndarray, y: np.ndarray) -> float:
     """The seconds of one plain least-squares solve."""
     return timed(lambda: np.linalg.lstsq(X, y)).warm
-
-
-def arrays(simulation: Any) -> tuple[np.ndarray, np.ndarray]:
-    """A simulation's regressors and outputs, as a user would hold them."""
-    return np.ascontiguousarray(simulation.data.X, float), np.array(simulation.data.y, float)
 
 
 def process(*words: str, repeats: int = 5, **variables: str) -> tuple[float, float]:
@@ -82,6 +122,8 @@ def times(ratio: float) -> str:
 
 def machine() -> str:
     """Name the hardware and the versions."""
+    import jax
+
     device = jax.devices()[0]
     hardware = "" if device.platform == "cpu" else f"{device.device_kind}, "
     packages = ", ".join(f"{name} {version(name)}" for name in ("jax", "numpy"))
