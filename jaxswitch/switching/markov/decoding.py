@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jaxswitch.switching.markov.recursion import Chunks, surroundings
+from jaxswitch.switching.markov.recursion import Chunks, predict, surroundings
 from jaxswitch.switching.markov.transition import stationary
 
 
@@ -74,7 +74,9 @@ class Decoder:
 
     @cached_property
     def _filtered(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.chunks.predict(self.chunks.forward(self._ends[:, 0], np), np)
+        transition, first, _, continues = self.chunks
+        before = self.chunks.forward(self._ends[:, 0], np)
+        return predict(transition, first, before, continues, np)
 
     def _by_step(self, array: np.ndarray, fill: float) -> np.ndarray:
         """Pad (..., rows) by at least one row, and rearrange it to (steps, ..., chunks)."""

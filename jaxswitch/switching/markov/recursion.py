@@ -13,11 +13,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
-from operator import add
+from operator import add, mul
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+
+# Up to this many terms a lane, a product written out compiles to faster code than a library call.
+_MOST_FUSED = 256
 
 
 class Chunks(NamedTuple):
@@ -38,20 +41,22 @@ class Chunks(NamedTuple):
     likelihood: Any
     continues: Any
 
-    def transfer(self, likelihood: Any, continues: Any, xp: Any) -> Any:
-        """Return the transfer matrices of one step of every chunk."""
-        return xp.where(continues, self.transition[..., None], self.first[:, None]) * likelihood
-
     def products(self, xp: Any, combine: Callable = add) -> Any:
         """Multiply out each chunk's transfer matrices; (modes, modes, chunks)."""
 
+        # The products are held transposed. A last row of ones totals them, for a run that starts.
+        onward = xp.vstack([self.transition.T, xp.ones_like(self.first)])
+
         def step(product: Any, row: tuple[Any, Any]) -> tuple[Any, None]:
-            return times(product, self.transfer(*row, xp), combine) / _size(product), None
+            likelihood, continues = row
+            moved = _mixed(onward, product, xp, combine)
+            mixed = xp.where(continues, moved[:-1], moved[-1] * self.first[:, None, None])
+            return mixed * (likelihood / reduce(add, moved[-1]))[:, None], None
 
         _, modes, n_chunks = self.likelihood.shape
         identity = xp.eye(modes, dtype=self.likelihood.dtype)[..., None]
         start = xp.broadcast_to(identity, (modes, modes, n_chunks))
-        return _scaled(scan(step, start, (self.likelihood, self.continues), xp)[0])
+        return _scaled(scan(step, start, (self.likelihood, self.continues), xp)[0].swapaxes(0, 1))
 
     def forward(self, entering: Any, xp: Any, combine: Callable = add) -> Any:
         """Filter from the beliefs that enter the chunks, (modes, chunks).
@@ -61,24 +66,35 @@ class Chunks(NamedTuple):
         """
 
         def step(belief: Any, row: tuple[Any, Any]) -> tuple[Any, Any]:
-            return times(belief, self.transfer(*row, xp), combine) / _size(belief), belief[0]
+            likelihood, continues = row
+            moved = _mixed(self.transition.T, belief, xp, combine) / reduce(add, belief)
+            return xp.where(continues, moved, self.first[:, None]) * likelihood, belief
 
-        return scan(step, entering[None], (self.likelihood, self.continues), xp)[1]
+        return scan(step, entering, (self.likelihood, self.continues), xp)[1]
 
     def backward(self, leaving: Any, xp: Any) -> Any:
         """Return the likelihood of all later rows given each row's mode, likewise."""
 
         def step(later: Any, row: tuple[Any, Any]) -> tuple[Any, Any]:
-            return times(self.transfer(*row, xp), later) / _size(later), later[:, 0]
+            likelihood, continues = row
+            moved = _mixed(self.transition, later * likelihood, xp) / reduce(add, later)
+            return xp.where(continues, moved, 1), later
 
-        return scan(step, leaving[:, None], (self.likelihood, self.continues), xp, reverse=True)[1]
+        return scan(step, leaving, (self.likelihood, self.continues), xp, reverse=True)[1]
 
-    def predict(self, before: Any, xp: Any) -> tuple[Any, Any]:
-        """Turn what `forward` returned into probabilities of the last row's mode and of this's."""
-        before = before / reduce(add, before.swapaxes(0, 1))[:, None]
-        moved = times(self.transition.T[..., None, None], before.swapaxes(0, 1)[:, None])[:, 0]
-        ahead = xp.where(self.continues, moved, self.first[:, None, None])
-        return before, ahead.swapaxes(0, 1)
+
+def predict(transition: Any, first: Any, before: Any, continues: Any, xp: Any) -> tuple[Any, Any]:
+    """From `forward`'s beliefs, (..., modes, rows), to probabilities for the last row and this."""
+    before = before / before.sum(axis=-2, keepdims=True)
+    return before, xp.where(continues[..., None, :], transition.T @ before, first[:, None])
+
+
+def _mixed(matrix: Any, vectors: Any, xp: Any, combine: Callable = add) -> Any:
+    """Apply one matrix to the first axis of `vectors`, with `combine` as in `times`."""
+    if combine is add and (xp is np or len(vectors) ** vectors.ndim > _MOST_FUSED):
+        return (matrix @ vectors.reshape(len(vectors), -1)).reshape(-1, *vectors.shape[1:])
+    columns = matrix.T.reshape(*matrix.T.shape, *[1] * (vectors.ndim - 1))
+    return reduce(combine, map(mul, columns, vectors))
 
 
 def times(left: Any, right: Any, combine: Callable = add) -> Any:
@@ -86,13 +102,12 @@ def times(left: Any, right: Any, combine: Callable = add) -> Any:
     return reduce(combine, (left[:, k, None] * right[k] for k in range(len(right))))
 
 
-def surroundings(products: Any, xp: Any, reach: Any = None, combine: Callable = add) -> Any:
-    """Multiply out what lies before each chunk and what lies after it, in log₂ `reach` steps.
+def surroundings(products: Any, xp: Any, combine: Callable = add) -> Any:
+    """Multiply out what lies before each chunk and what lies after it, in log₂ chunks steps.
 
     Args:
         products: (modes, modes, chunks).
         xp: The array module.
-        reach: How many adjacent chunks differ from the identity, if not all do.
         combine: As in `times`.
 
     Returns:
@@ -112,12 +127,11 @@ def surroundings(products: Any, xp: Any, reach: Any = None, combine: Callable = 
     def double(level: Any, running: Any) -> Any:
         return _scaled(times(delayed(running, 1 << level), running, combine))
 
-    running = delayed(both, 1)
+    running, levels = delayed(both, 1), (n - 1).bit_length()
     if xp is np:
-        for level in range((n - 1).bit_length()):
+        for level in range(levels):
             running = double(level, running)
     else:
-        levels = (n - 1).bit_length() if reach is None else xp.frexp(reach - 1.0)[1]
         running = jax.lax.fori_loop(0, levels, double, running)
     return xp.stack([running[:, :, 0], running[:, :, 1, ::-1]], axis=2)
 
@@ -133,9 +147,5 @@ def scan(step: Callable, carry: Any, rows: tuple[Any, ...], xp: Any, reverse: bo
     return carry, np.array(outputs[::direction])
 
 
-def _size(matrices: Any) -> Any:
-    return matrices.sum(axis=(0, 1))
-
-
 def _scaled(matrices: Any) -> Any:
-    return matrices / _size(matrices)
+    return matrices / matrices.sum(axis=(0, 1))

@@ -17,6 +17,7 @@ from jaxswitch.estimators.estimate import Estimate, Settings
 from jaxswitch.estimators.exploration import explore, mixtures
 from jaxswitch.estimators.posing import with_second_look
 from jaxswitch.switching.markov.objective import HiddenChain
+from jaxswitch.switching.markov.smoothing import with_own_sample
 from jaxswitch.switching.markov.stretches import LinkedBatch
 from jaxswitch.switching.markov.windows import window_starts
 
@@ -76,6 +77,7 @@ def fit_chains(batch: Batch, settings: Settings) -> list[tuple[Estimate, np.ndar
 
 
 def _search(batch: Batch, settings: Settings) -> list[tuple[Estimate, np.ndarray]]:
+    batch = with_own_sample(batch, settings.n_modes)
     objectives = mixtures(batch, settings, HiddenChain)
     search = explore(batch, stack(objectives), settings, ChainSearch)
     return [

@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxswitch.data import Dataset
 from jaxswitch.engine.placement import Placement
 from jaxswitch.engine.problem import Batch, Problem
-from jaxswitch.engine.rows import BLOCK, Rows
+from jaxswitch.engine.rows import Rows
 from jaxswitch.pytrees import pytree
-
-T = TypeVar("T")
 
 PADDING, STARTS, CONTINUES = 0, 1, 2
 
@@ -28,40 +23,10 @@ class LinkedRows(Rows):
     """Rows in their order in time.
 
     Attributes:
-        links: Whether each row is `PADDING`, `STARTS` a run or `CONTINUES` one; (blocks, BLOCK).
+        links: Whether each row is `PADDING`, `STARTS` a run or `CONTINUES` one; (blocks, rows).
     """
 
     links: Any
-
-    def each(self, function: Callable[..., T], *extras: Array) -> T:
-        """Stack what `function(block, *extras)` returns for each block.
-
-        Blocks that a CPU skips give zeros.
-        """
-
-        @jax.jit  # Traced once, though it is asked both for its shapes and for its values.
-        def entry(values: Array, *extra: Array) -> T:
-            return function(self.block(values), *extra)
-
-        arrays = (self.values, *extras)
-        if self.wide:
-            return jax.vmap(entry)(*arrays)
-
-        def store(index: Array, stacks: T) -> T:
-            entries = (jax.lax.dynamic_index_in_dim(array, index, 0, False) for array in arrays)
-            return jax.tree.map(
-                lambda stack, leaf: jax.lax.dynamic_update_index_in_dim(stack, leaf, index, 0),
-                stacks,
-                entry(*entries),
-            )
-
-        shapes = jax.eval_shape(
-            entry, *(jax.ShapeDtypeStruct(array.shape[1:], array.dtype) for array in arrays)
-        )
-        zeros = jax.tree.map(
-            lambda leaf: jnp.zeros((len(self.values), *leaf.shape), leaf.dtype), shapes
-        )
-        return jax.lax.fori_loop(self.first, self.stop, store, zeros)
 
 
 class LinkedBatch(Batch):
@@ -84,10 +49,11 @@ class LinkedBatch(Batch):
         alone = len(problems) == 1
 
         def linked(view: Rows, links: list[np.ndarray], axis: int | None) -> LinkedRows:
-            padded = np.full((len(links), view.values.shape[1] * BLOCK), PADDING, np.int8)
+            _, n_blocks, _, length = view.values.shape
+            padded = np.full((len(links), n_blocks * length), PADDING, np.int8)
             for target, first, source in zip(padded, view.first, links, strict=True):
-                target[first * BLOCK :][: len(source)] = source
-            blocks = placement.put(padded.reshape(len(links), -1, BLOCK), axis if alone else 0)
+                target[first * length :][: len(source)] = source
+            blocks = placement.put(padded.reshape(len(links), -1, length), axis if alone else 0)
             return LinkedRows(**vars(view), links=blocks)
 
         some = [_links_at(each.data, index) for each, index in zip(problems, chosen, strict=True)]
