@@ -58,28 +58,42 @@ def find_header(lines: Sequence[str], wanted: Sequence[str]) -> Header:
     if not filled:
         raise ValueError("the file is empty")
 
-    candidates: list[tuple[tuple[int, ...], Header]] = []
-    for separator in [declared[1]] if declared else SEPARATORS:
-        # Comment marks come from numpy.savetxt and MATLAB.
-        rows = [_cells(re.sub("^[#%] ", "", lines[number]), separator) for number in filled]
-        for number, names, below in zip(filled, rows, [*rows[1:], []], strict=True):
-            header = Header(number, separator, names)
-            has_words = not all(NUMBER.fullmatch(name) for name in names)
-            found = sum(bool(header.places(name)) for name in wanted)
-            above_numbers = any(map(NUMBER.fullmatch, below))
-            fits = above_numbers and len(below) == len(names)
-            if separator == " " and not fits and re.search("[,;|\t]", lines[number]):
-                found = 0  # Those were words within the cells of some other separator.
-            if 0 < found < len(wanted) and not above_numbers:
-                found = 0  # A title may hold one of the names.
-            if found:
-                candidates.append(((found, fits and has_words, above_numbers, 0), header))
-            else:  # The first line of the widest table, so that a refusal can list its columns.
-                candidates.append(((0, fits, len(names) * fits, -number), header))
-    return max(candidates, key=lambda candidate: candidate[0])[1]
+    separators = [declared[1]] if declared else SEPARATORS
+    below = dict(zip(filled, [*(lines[number] for number in filled[1:]), ""], strict=True))
+
+    def best(numbers: Sequence[int]) -> tuple[tuple[int, ...], Header]:
+        ranked = (_rank(n, lines[n], below[n], s, wanted) for s in separators for n in numbers)
+        return max(ranked, key=lambda candidate: candidate[0])
+
+    # Only a line that spells a name can give it, so the others are read just for a refusal.
+    spelt = [_without_spaces(name).replace('"', "") for name in wanted]
+    bare = {number: _without_spaces(lines[number]).replace('"', "") for number in filled}
+    rank, header = best([n for n in filled if any(name in bare[n] for name in spelt)] or filled)
+    return header if rank[0] else best(filled)[1]
+
+
+def _rank(
+    number: int, line: str, next_line: str, separator: str, wanted: Sequence[str]
+) -> tuple[tuple[int, ...], Header]:
+    """Read a line as the header, and say how well that works, first by the names that it gives."""
+    names, below = _cells(line, separator), _cells(next_line, separator)
+    header = Header(number, separator, names)
+    has_words = not all(NUMBER.fullmatch(name) for name in names)
+    found = sum(bool(header.places(name)) for name in wanted)
+    above_numbers = any(map(NUMBER.fullmatch, below))
+    fits = above_numbers and len(below) == len(names)
+    if separator == " " and not fits and re.search("[,;|\t]", line):
+        found = 0  # Those were words within the cells of some other separator.
+    if 0 < found < len(wanted) and not above_numbers:
+        found = 0  # A title may hold one of the names.
+    if found:
+        return (found, fits and has_words, above_numbers, 0), header
+    # The first line of the widest table, so that a refusal can list its columns.
+    return (0, fits, len(names) * fits, -number), header
 
 
 def _cells(line: str, separator: str) -> list[str]:
+    line = re.sub("^[#%] ", "", line)  # Comment marks come from numpy.savetxt and MATLAB.
     cells = [cell.strip() for cell in next(split_rows([line], separator), [])]
     while cells and not cells[-1]:
         cells.pop()

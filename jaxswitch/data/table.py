@@ -7,10 +7,9 @@ import io
 import re
 import warnings
 from collections.abc import Sequence
-from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -73,43 +72,59 @@ def _read(text: str, names: Sequence[str]) -> pd.DataFrame:
     sample = split_rows(lines[header.line + 1 :], header.separator)
     cells = [row[place].strip() for row in sample for place in places if place < len(row)]
     decimal = "," if _decimal_marks(cells) == {","} else "."
-    table = _parse(body, header, decimal)
-    table = _without_blank_rows(table, body, header, set(places))
-    columns = [_numbers(table[place], header, place, decimal) for place in places]
-    return pd.DataFrame(np.stack(columns).T, columns=[header.names[place] for place in places])
+    values = _values(body, header, places, decimal)
+    if np.isnan(values).all(axis=0).any():
+        filled = _without_blank_rows(body, header, set(places))
+        values = values if len(filled) == len(body) else _values(filled, header, places, decimal)
+    return pd.DataFrame(values.T, columns=[header.names[place] for place in places], copy=False)
 
 
-def _parse(body: str, header: Header, decimal: str) -> pd.DataFrame:
-    """Read every column, indexed by line number, and refuse rows that do not fit the header."""
+def _values(body: str, header: Header, places: list[int], decimal: str) -> np.ndarray:
+    """Read (columns, rows), blank rows included, and refuse rows that do not fit the header."""
+    width = len(header.names)
+    # Every column is read: when told to skip some, pandas lets a row be too long.
+    table = _parse(body, header, decimal=decimal)
+    too_wide = any(table[spare].notna().any() for spare in (width, width + 1))
+    if too_wide or (header.separator == " " and table[width - 1].isna().any()):
+        _check_widths(body, header)
+
+    texts = [place for place in places if table[place].dtype.kind not in "biuf"]
+    # Before pandas 3.1, only 17 digits are kept, and leading zeros count among them.
+    tiny = [place for place in places if place not in texts and (table[place].abs() < 1e-6).any()]
+    if tiny and re.search(re.escape(decimal) + r"000000(?=\d{11})0*[1-9]\d*(?![\deE])", body):
+        texts += tiny
+    spelt = _parse(body, header, usecols=texts, dtype=object) if texts else table
+    return np.array(
+        [
+            _numbers(spelt[place], header, place, decimal) if place in texts else table[place]
+            for place in places
+        ],
+        float,
+    )
+
+
+def _parse(body: str, header: Header, **options: Any) -> pd.DataFrame:
+    """Read a row for each line. Columns are numbered, with two spare ones for rows too long."""
     import pandas as pd
 
-    width = len(header.names)
-    # Some versions of pandas keep 17 digits and count leading zeros among them.
-    long_and_tiny = re.search(re.escape(decimal) + r"000000(?=\d{11})0*[1-9]\d*(?![\deE])", body)
-    # A header of our own, with spare columns for separators that end a line.
-    numbered = header.separator.join(map(str, range(width + 2)))
+    numbered = header.separator.join(map(str, range(len(header.names) + 2)))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Such columns are read again.
             table = pd.read_csv(
                 io.BytesIO(f"{numbered}\n{body}".encode()),
                 sep=r"\s+" if header.separator == " " else header.separator,
-                decimal=decimal,
                 index_col=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
-                low_memory=False,
-                dtype=object if long_and_tiny else None,
+                **options,
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         _check_widths(body, header)
         raise ValueError(f"below line {header.line + 1}, {error}; look for a stray quote") from None
-    table.columns = pd.RangeIndex(width + 2)
-    table.index = pd.RangeIndex(header.line + 2, header.line + 2 + len(table))
-    too_wide = table.iloc[:, width:].notna().any(axis=None)
-    if too_wide or (header.separator == " " and table[width - 1].isna().any()):
-        _check_widths(body, header)
-    return table.iloc[:, :width]
+    table.columns = table.columns.astype(int)
+    return table
 
 
 def _check_widths(body: str, header: Header) -> None:
@@ -123,22 +138,16 @@ def _check_widths(body: str, header: Header) -> None:
             raise ValueError(f"{found}, and spaces cannot show which is empty; write NaN there")
 
 
-def _without_blank_rows(
-    table: pd.DataFrame, body: str, header: Header, wanted: set[int]
-) -> pd.DataFrame:
-    empty = np.flatnonzero(table.isna().all(axis=1))
-    if not empty.size:
-        return table
-    rows = list(islice(split_rows(body.split("\n"), header.separator), int(empty[-1]) + 1))
+def _without_blank_rows(body: str, header: Header, wanted: set[int]) -> str:
     # A row of empty cells is a blank row if it lacks even what was not asked for, such as its
     # time. Otherwise it may be a lost sample, which no lag must cross.
-    may_be_gap = len(wanted) == len(header.names)
-    keep = np.ones(len(table), dtype=bool)
-    for number in empty:
-        row = rows[number]
-        has_cells = len(row) > 1 or (len(row) == 1 == len(header.names))
-        keep[number] = any(cell.strip() for cell in row) or (may_be_gap and has_cells)
-    return table[keep]
+    if len(wanted) < len(header.names):
+        filler = rf'[ \t{re.escape(header.separator)}]|""'
+    elif len(header.names) > 1:
+        filler = " " if header.separator == "\t" else r"[ \t]"
+    else:
+        filler = ""
+    return re.sub(rf"\n(?:{filler})*+(?=\n|\Z)", "", f"\n{body}")[1:]
 
 
 def _decimal_marks(cells: Sequence[str]) -> set[str]:
@@ -148,9 +157,7 @@ def _decimal_marks(cells: Sequence[str]) -> set[str]:
 
 
 def _numbers(column: pd.Series, header: Header, place: int, decimal: str) -> np.ndarray:
-    """Convert a column; where pandas left it as text, settle its spelling or say what is wrong."""
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(dtype=np.float64)
+    """Settle the spelling of a column of text, or say what is wrong."""
     cells = [str(cell).strip() for cell in column.tolist()]
     marks = _decimal_marks(cells) or {decimal}
     values = np.full(len(cells), np.nan)
@@ -170,7 +177,6 @@ def _numbers(column: pd.Series, header: Header, place: int, decimal: str) -> np.
             continue
         else:
             problem = "is not a number; write digits alone, empty the cell, or delete the line"
-        raise ValueError(
-            f"line {column.index[row]}: {cell!r:.40} in column {header.names[place]!r} {problem}"
-        )
+        line = header.line + 2 + row
+        raise ValueError(f"line {line}: {cell!r:.40} in column {header.names[place]!r} {problem}")
     return values

@@ -41,6 +41,11 @@ def test_a_wholly_lost_sample_stays_a_gap(read):
     assert_array_equal(read('u\n1,5\n""\n\n3\n', ["u"]).u, [1.5, np.nan, 3])
 
 
+def test_text_far_down_a_column_leaves_the_numbers_above_it_alone(read):
+    u = read("u;speed\n0,5;1\n" + "1,125;1\n" * 150_000 + "−2;1\n").u
+    assert_array_equal(u, [0.5, *[1.125] * 150_000, -2])
+
+
 def test_tiny_numbers_keep_their_digits(read):
     assert_allclose(read("u\n0.00000000000000000001234\n", ["u"]).u, 1.234e-20)
 
@@ -58,6 +63,7 @@ def test_tiny_numbers_keep_their_digits(read):
         ("u;speed\n0,5;1.250\n", "line 2: '1.250' .* could be 1.250 or 1250"),
         ("u,speed\n1,5,2,5\n", "line 2 has 4 cells but the header has 2"),
         ("u,speed\n1,5,2,5,3,5\n", "line 2 has 6 cells"),
+        ("u,speed\n1,5\n1,5,,,3\n", "line 3 has 5 cells"),
         ("t u speed\n0 1 2\n1 3\n", "line 3 has 2 cells"),
         ('u,speed\n1,"2\n3,4\n', "quote"),
         (b"u,speed\n1,2\xb5\n", "line 2 is not UTF-8"),
