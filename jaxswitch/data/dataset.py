@@ -9,13 +9,22 @@ from typing import Any
 import numpy as np
 
 from jaxswitch.data.layout import Layout
+from jaxswitch.text import printable
 
 
-def find_runs(record: np.ndarray, position: np.ndarray) -> np.ndarray:
+def _find_runs(record: np.ndarray, position: np.ndarray) -> np.ndarray:
     """Group rows, given by their record and position, into (record, start, length) stretches."""
     breaks = (np.diff(record) != 0) | (np.diff(position) != 1)
     first = np.concatenate([[0], np.flatnonzero(breaks) + 1])
     return np.column_stack([record[first], position[first], np.diff(first, append=len(record))])
+
+
+def count_within(lengths: np.ndarray) -> np.ndarray:
+    """Count from 0 through each of some stretches, laid end to end."""
+    counts = np.arange(lengths.sum())
+    if len(lengths) > 1:
+        counts -= np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return counts
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -88,9 +97,12 @@ class Dataset:
     @cached_property
     def position(self) -> np.ndarray:
         """The index of each row's output sample in its record; shape (n_rows,)."""
-        _, start, length = self.runs.T
-        shift = start - (np.cumsum(length) - length)
-        return _read_only(np.arange(self.n_rows) + np.repeat(shift, length))
+        return _read_only(self.ages + np.repeat(self.runs[:, 1], self.runs[:, 2]))
+
+    @property
+    def ages(self) -> np.ndarray:
+        """How many rows of its own run come before each row; shape (n_rows,)."""
+        return count_within(self.runs[:, 2])
 
     @cached_property
     def restarts(self) -> np.ndarray:
@@ -113,7 +125,7 @@ class Dataset:
             ValueError: If it selects nothing, or rows out of order or out of range.
         """
         index = self._row_numbers(rows)
-        runs = find_runs(self.record[index], self.position[index])
+        runs = _find_runs(self.record[index], self.position[index])
         return Dataset(self.columns.take(index, axis=1), self.layout, runs)
 
     def matching(self, layout: Layout) -> Dataset:
@@ -156,4 +168,4 @@ class Dataset:
 
 def _abridged(names: tuple[str, ...]) -> str:
     shown = names if len(names) <= 6 else (*names[:4], "…", names[-1])
-    return ", ".join(name if name.isprintable() else repr(name) for name in shown)
+    return ", ".join(map(printable, shown))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from jaxswitch.checks import whole_number
@@ -12,6 +13,7 @@ MAX_REGRESSORS = 256
 MAX_OUTPUTS = 32
 
 
+@lru_cache
 def default_names(symbol: str, count: int) -> tuple[str, ...]:
     """Names for channels that came without any: y, or y0, y1, …; always x0, x1, …"""
     if count == 1 and symbol != "x":
@@ -143,7 +145,10 @@ class Layout:
     @property
     def max_lag(self) -> int:
         """How many samples at the start of a record serve only as history."""
-        return max((lag for _, lag in self.terms), default=0)
+        if self.orders is None:
+            return 0
+        spans = zip(self.orders.nk, self.orders.nb, strict=True)
+        return max(*self.orders.na, *(nk + nb - 1 for nk, nb in spans if nb), 0)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the layout as plain lists and strings, ready for JSON."""

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import lru_cache, partial, reduce
+from operator import and_
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxswitch.data.dataset import Dataset, find_runs
+from jaxswitch.data.blocks import blocks
+from jaxswitch.data.dataset import Dataset
 from jaxswitch.data.layout import MAX_OUTPUTS, MAX_REGRESSORS, Layout, Orders
 from jaxswitch.data.signals import Signal, check_aligned, read_signal
 
 MAX_VALUES = 2**30
-_CACHED_VALUES = 2**16  # A block of this many values is still in the cache when it is read again.
+
+# Many short data sets share one layout, and naming it would be much of their cost.
+_layout = lru_cache(Layout.build)
 
 
 def arx(
@@ -73,7 +77,7 @@ def regression(X: Any, y: Any, *, intercept: bool = True) -> Dataset:
 
 def arx_orders(na: Any, nb: Any, nk: Any, n_outputs: int, n_inputs: int) -> Orders:
     """Check the orders that a user gave, and spell them out for each channel."""
-    if not n_inputs and np.any(nb):
+    if not n_inputs and np.count_nonzero(nb):
         raise ValueError(f"nb={nb} asks for inputs, but u holds none")
     orders = Orders(
         _per_channel("na", na, "y", n_outputs),
@@ -101,7 +105,7 @@ def _build(y: Signal, inputs: Signal | None, orders: Orders | None, intercept: b
     signals = [y, inputs] if inputs and inputs.n_channels else [y]
     if inputs:
         check_aligned(y, inputs)
-    layout = Layout.build(
+    layout = _layout(
         y.names,
         inputs.names if inputs else (),
         orders,
@@ -118,30 +122,41 @@ def _build(y: Signal, inputs: Signal | None, orders: Orders | None, intercept: b
         for signal in signals
     ]
     complete = bool(_finite_on_device(arrays) if on_device else _finite(np, arrays))
-    if complete and len(lengths) == 1:
+    if complete and (len(lengths) == 1 or not layout.max_lag):
         return Dataset(_stack(arrays, layout, None), layout, runs)
 
     # Rows are numbered by their output sample, in the records laid end to end.
-    starts = np.cumsum(lengths) - lengths
-    usable = np.arange(sum(lengths)) - np.repeat(starts, lengths) >= layout.max_lag
+    starts, history = np.cumsum(lengths) - lengths, np.minimum(lengths, layout.max_lag)
+    stretches = np.column_stack([history, np.subtract(lengths, history)]).ravel()
+    usable = np.tile([False, True], len(lengths)).repeat(stretches)
     n_possible = int(runs[:, 2].sum())
     if not complete:
         usable[layout.max_lag :] &= _rows_without_gaps(signals, arrays, layout, starts)
-    rows = np.flatnonzero(usable)
-    if not rows.size:
-        empty = [
-            f"; {name!r} has no values"
-            for signal, array in zip(signals, arrays, strict=True)
-            for name, absent in zip(signal.names, (array != array).all(axis=0), strict=True)
-            if absent
-        ]
-        raise ValueError(
-            f"no usable rows: each of the {n_possible} needs a missing (NaN) sample{''.join(empty)}"
-        )
-    if not complete:
-        record = np.repeat(np.arange(len(lengths)), lengths)[rows]
-        runs = find_runs(record, rows - starts[record])
-    return Dataset(_stack(arrays, layout, rows), layout, runs, n_possible - len(rows))
+        if not usable.any():
+            raise ValueError(
+                f"no usable rows: each of the {n_possible} needs a missing (NaN) sample"
+                + _empty_channels(signals, arrays)
+            )
+        runs = _runs_of(usable, starts)
+    columns = _stack(arrays, layout, usable[layout.max_lag :])
+    return Dataset(columns, layout, runs, n_possible - columns.shape[1])
+
+
+def _empty_channels(signals: list[Signal], arrays: list[Any]) -> str:
+    return "".join(
+        f"; {name!r} has no values"
+        for signal, array in zip(signals, arrays, strict=True)
+        for name, absent in zip(signal.names, (array != array).all(axis=0), strict=True)
+        if absent
+    )
+
+
+def _runs_of(usable: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The unbroken stretches of usable samples, in records that begin at `starts`."""
+    edges = np.union1d(np.flatnonzero(usable[1:] != usable[:-1]) + 1, [*starts, len(usable)])
+    first, lengths = edges[:-1], np.diff(edges)
+    record = np.searchsorted(starts, first, side="right") - 1
+    return np.column_stack([record, first - starts[record], lengths])[usable[first]]
 
 
 def check_size(n_rows: int, layout: Layout) -> None:
@@ -177,7 +192,7 @@ def _stays_on_device(record: Any) -> bool:
 
 
 def _finite(xp: Any, arrays: list[Any]) -> Any:
-    return xp.asarray([xp.isfinite(array).all() for array in arrays]).all()
+    return reduce(and_, [xp.isfinite(array).all() for array in arrays])
 
 
 _finite_on_device = jax.jit(partial(_finite, jnp))
@@ -214,21 +229,19 @@ def lagged(arrays: list[Any], layout: Layout) -> list[Any]:
     return regressors + [None] * layout.intercept + outputs
 
 
-def _stack(arrays: list[Any], layout: Layout, rows: np.ndarray | None) -> Any:
-    """Copy the given rows, or all of them, into the array that a `Dataset` owns."""
-    index = None if rows is None else rows - layout.max_lag
+def _stack(arrays: list[Any], layout: Layout, usable: np.ndarray | None) -> Any:
+    """Copy the usable rows, or all of them, into the array that a `Dataset` owns."""
     if not isinstance(arrays[0], np.ndarray):
-        return stack_on_device(arrays, layout, index)
+        return stack_on_device(arrays, layout, None if usable is None else np.flatnonzero(usable))
     sources = lagged(arrays, layout)
-    n_rows = len(sources[-1] if index is None else index)
-    columns = np.empty((len(sources), n_rows))
+    n_rows = len(sources[-1]) if usable is None else np.count_nonzero(usable)
+    columns, stop = np.empty((len(sources), n_rows)), 0
     # Going block by block reads a row-major table from memory once, not once a column.
-    step = max(_CACHED_VALUES // len(sources), 2048)
-    for start in range(0, n_rows, step):
-        block = slice(start, start + step)
-        chosen = block if index is None else index[block]
-        for column, source in enumerate(sources):
-            columns[column, block] = 1.0 if source is None else source[chosen]
+    for rows in blocks(len(sources[-1]), len(sources), 2048):
+        kept = slice(None) if usable is None else usable[rows]
+        start, stop = stop, stop + len(sources[-1][rows][kept])
+        for column, source in zip(columns, sources, strict=True):
+            column[start:stop] = 1.0 if source is None else source[rows][kept]
     return columns
 
 
