@@ -53,9 +53,12 @@ def find_divergence(
         data: The rows that were simulated. Only what the free run reads of it counts.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        size = (np.abs(outputs) / _reach(theta, level, data)).max(axis=-1).reshape(-1, len(data))
-    if not (wild := ~(size <= _MARGIN)).any():
-        return None
+        reach = _reach(theta, level, data)
+        peaks = [max(each.max(), -each.min()) for each in np.moveaxis(outputs, -1, 0)]
+        if (peaks / reach <= _MARGIN).all():
+            return None
+        size = (np.abs(outputs) / reach).max(axis=-1).reshape(-1, len(data))
+    wild = ~(size <= _MARGIN)
     lost = ~np.isfinite(outputs)
     outputs[lost] = np.nan
     end = int(wild.any(axis=0).argmax())
@@ -71,7 +74,7 @@ def _reach(theta: np.ndarray, level: np.ndarray, data: Dataset) -> np.ndarray:
     """How large the first outputs and the inputs can make each output, short of instability."""
     na, x = lags(data.layout), measured_regressors(data)
     n, length = sum(na), float(data.runs[:, 2].max())
-    first = np.abs(theta[..., :n]) @ np.abs(x[:n, data.restarts]).max(axis=1)
+    first = np.abs(theta[..., :n]) @ np.abs(x[:n, np.flatnonzero(data.restarts)]).max(axis=1)
     drive = np.abs(theta[..., n:]) @ np.maximum(x[n:].max(axis=1), -x[n:].min(axis=1))
     drive += level.max(axis=0)
     # A slow mode multiplies its drive by its static gain; an integrator's is cut off by the length.

@@ -17,11 +17,12 @@ from jax import Array, lax
 
 from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset
+from jaxswitch.dynamics.banded import linear_run
 from jaxswitch.dynamics.linear import lags
-from jaxswitch.dynamics.prediction import check_modes, measured_regressors, predict
+from jaxswitch.dynamics.prediction import check_modes, mean_mode, measured_regressors, predict
 from jaxswitch.dynamics.recursion import Lags, continue_expected_run, own_regressors, shifted
 from jaxswitch.engine.kernels import kernel
-from jaxswitch.parts import Parts
+from jaxswitch.parts import Parts, Reading
 from jaxswitch.pytrees import pytree, static
 
 BLOCK = 4096
@@ -37,18 +38,17 @@ def first_chances(model: Parts, data: Dataset) -> np.ndarray:
 
 def simulate(model: Parts, data: Dataset, modes: Any = None) -> np.ndarray:
     """Return the free run without noise, (rows, outputs), of data in the model's layout."""
-    if modes is not None or model.switching.gate is not None:
-        is_dynamic = any(lags(data.layout))
-        return _paths(model, data, modes, 1, None)[0] if is_dynamic else predict(model, data, modes)
-    transition, start = model.switching.transition, first_chances(model, data)
-    if (transition == transition[0]).all():  # With no memory, the mean mode gives the mean output.
-        return simulate_linear(np.tensordot(transition[0], model.coefficients, 1), data)
-    return _expectation(_Chain(model.coefficients, transition, start, lags(data.layout)), data)
-
-
-def simulate_linear(theta: np.ndarray, data: Dataset) -> np.ndarray:
-    """Return the free run, (rows, outputs), of one linear model, (outputs, regressors)."""
-    return _expectation(_Chain(theta[None], np.ones((1, 1)), np.ones(1), lags(data.layout)), data)
+    theta, na = model.coefficients, lags(data.layout)
+    if modes is not None:
+        return linear_run(theta, data, check_modes(modes, model.n_modes, len(data)))
+    if model.switching.gate is not None:
+        return _paths(model, data, None, 1, None)[0] if any(na) else predict(Reading(model, data))
+    if (mean := mean_mode(model)) is not None:
+        return linear_run(mean[None], data)
+    start = first_chances(model, data)
+    if not any(na):  # The start is stationary, so without dynamics nothing moves.
+        return linear_run(np.tensordot(start, theta, 1)[None], data)
+    return _expectation(_Chain(theta, model.switching.transition, start, na), data)
 
 
 def sample(model: Parts, data: Dataset, modes: Any, paths: Any, seed: Any) -> np.ndarray:
@@ -106,9 +106,6 @@ def _path_block(switch: _Switch, state: Any, *rows: Array) -> tuple[Any, Array]:
 
 
 def _expectation(chain: _Chain, data: Dataset) -> np.ndarray:
-    if not any(chain.na):  # The start is stationary, so without dynamics nothing moves.
-        return (np.tensordot(chain.start, chain.theta, 1) @ measured_regressors(data)).T
-
     def advance(moments: Any, _: np.ndarray, x: np.ndarray, restart: np.ndarray) -> Any:
         return _expected_block(chain, moments, x, restart)
 

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxswitch.data.blocks import blocks
 from jaxswitch.estimators.noise import LIGHTEST_TAIL
 from jaxswitch.information.correlation import Cells, choose_lag
 from jaxswitch.information.densities import Densities
-from jaxswitch.information.observed import observe
-from jaxswitch.parts import Parts
+from jaxswitch.information.observed import Observed, observe
+from jaxswitch.parts import Parts, Reading
 
 # A direction is undetermined if it keeps less than this share of the information that known modes
 # would give. A coefficient is undetermined if more than the second share of it lies along those.
@@ -72,23 +73,30 @@ def _covariance(model: Parts, sandwich: bool, lag: int | None) -> Covariance:
 
     # In these coordinates the information is the identity, and so is the model's own covariance.
     basis = vectors[:, known] / np.sqrt(values[known])
-    root, scores = to_user @ basis, observed.scores @ (profiled.T @ basis)
-    step = scores.sum(axis=0)
-    dof = np.full(size, np.inf)
+    root, whitener = to_user @ basis, basis.T @ profiled
+    step, dof = whitener @ observed.scores.sum(axis=1), np.full(size, np.inf)
     if sandwich:
-        scores -= step / len(scores)
-        lengths = densities.data.runs[:, 2]
-        if lag is None:
-            lag = choose_lag(np.hstack([scores, observed.residuals]), lengths)
-        cells = Cells.of(scores, lengths, lag)
+        series, lengths = _whitened(observed, whitener, step), densities.data.runs[:, 2]
+        lag = choose_lag(series, lengths) if lag is None else lag
+        cells = Cells.of(lengths, lag)
+        sums = cells.sums(series[q:])
         # A fit draws each row's residual in by the row's leverage. This puts that back.
         shrunk = basis.T @ _diagonal(np.repeat(observed.leverage[:, None], q, axis=1)) @ basis
-        values, vectors = np.linalg.eigh(cells.variance() + shrunk + np.outer(step, step))
-        dof = cells._replace(sums=cells.sums @ root.T).dof()
+        values, vectors = np.linalg.eigh(cells.variance(sums) + shrunk + np.outer(step, step))
+        dof = cells.dof(sums, root)
         # Products of neighbours are noisy, and could leave a variance below zero.
         root = root @ (vectors * np.sqrt(np.maximum(values, 1 / (20 * lag) if lag else 0)))
     root = np.where(lost[:, None], np.nan, np.pad(root, ((0, 0), (0, 1))))
     return Covariance(root, dof, lag or 0, float(np.abs(step).max(initial=0)))
+
+
+def _whitened(observed: Observed, whitener: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """Return the residuals above the whitened and centred scores, in the memory of `observed`."""
+    series = observed.series[: observed.n_outputs + len(whitener)]
+    mean = total[:, None] / series.shape[1]
+    for rows in blocks(series.shape[1], len(series)):
+        series[observed.n_outputs :, rows] = whitener @ observed.scores[:, rows] - mean
+    return series
 
 
 def _without_nuisance(information: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -105,22 +113,21 @@ def _without_nuisance(information: np.ndarray, size: int) -> tuple[np.ndarray, n
     return profiled @ information[:, :size], profiled
 
 
-def _diagonal(blocks: np.ndarray) -> np.ndarray:
+def _diagonal(squares: np.ndarray) -> np.ndarray:
     """Lay square blocks, (..., p, p), along a diagonal."""
-    blocks = blocks.reshape(-1, *blocks.shape[-2:])
-    n, p, _ = blocks.shape
+    squares = squares.reshape(-1, *squares.shape[-2:])
+    n, p, _ = squares.shape
     matrix = np.zeros((n, p, n, p))
-    matrix[np.arange(n), :, np.arange(n)] = blocks
+    matrix[np.arange(n), :, np.arange(n)] = squares
     return matrix.reshape(n * p, n * p)
 
 
 def _counting_every_row(model: Parts) -> Parts:
     """Return the model with one noise level, the lightest tails, and no outliers."""
-    data = model.rows()
-    x, y = np.split(np.asarray(data.columns, float), [data.n_regressors])
-    modes = model.switching.forecast(data, model.evidence()).argmax(axis=0)
-    errors = y - (model.coefficients @ x)[modes, :, np.arange(len(modes))].T
-    level = np.maximum(np.hypot.reduce(errors, axis=1) / np.sqrt(len(modes)), 1e-300)
+    reading = Reading(model, model.rows())
+    modes = model.switching.forecast(reading.data, reading.evidence).argmax(axis=0)
+    errors = reading.errors(slice(None))[modes, :, np.arange(len(modes))]
+    level = np.maximum(np.hypot.reduce(errors) / np.sqrt(len(modes)), 1e-300)
     levels = np.tile(level, (model.n_modes, 1))
     noise = replace(model.noise, level=levels, dof=1 / LIGHTEST_TAIL, outlier_share=0.0)
     return replace(model, noise=noise, report=replace(model.report, pooled_noise=True))

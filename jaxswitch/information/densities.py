@@ -15,10 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxswitch.data.blocks import blocks
 from jaxswitch.engine.kernels import kernel
 from jaxswitch.engine.screening import holds_sentinel
 from jaxswitch.estimators import noise
-from jaxswitch.parts import Parts
+from jaxswitch.parts import Parts, Reading
 
 _AT_ONCE = 4096
 # Values beyond this belong to rows of no weight, and are held where their powers stay finite.
@@ -35,7 +36,7 @@ class Slopes(NamedTuple):
         score: ∇p / p, (modes, own parameters, rows).
         bend: The sum of ∇²p / p, weighted by each mode's probability; (modes, own, own).
         leverage: The sum of h w x xᵀ, for a row of weight w and leverage h; (modes, p, p).
-        residual: The residuals as the likelihood feels them, (rows, outputs).
+        residual: The residuals as the likelihood feels them, (outputs, rows).
     """
 
     score: np.ndarray
@@ -59,27 +60,27 @@ class Densities:
     """
 
     def __init__(self, model: Parts) -> None:
-        self.model, self.data = model, model.rows()
-        self.columns = np.asarray(self.data.columns, float)
-        counted = model.counted
+        self.model, self.data, self.tail = model, model.rows(), 1 / model.noise.dof
+        self.reading, counted = Reading(model, self.data), model.counted
         if counted is None:
-            counted = ~holds_sentinel(self.columns, model.report.set_aside.sentinels)
-        regular, outlier = model.noise.log_densities(model.coefficients, self.columns)
-        evidence = np.logaddexp(regular, outlier)
-        self.regular = np.exp(regular - evidence) * counted
-        self.stray = np.exp(outlier - evidence) * counted
-        self.evidence = np.where(counted, evidence, 0)
+            counted = ~holds_sentinel(self.reading.columns, model.report.set_aside.sentinels)
+        self.counted, self.evidence = counted, self.reading.evidence
+        if not counted.all():
+            self.evidence = np.where(counted, self.evidence, 0)
         self.belief = model.switching.hindsight(self.data, self.evidence)
-        self.counts = (self.belief * self.regular).sum(axis=1)
 
         modes, q, p = model.coefficients.shape
-        x, y = np.split(self.columns, [p])
-        self.errors = _held((y - model.coefficients @ x) / model.noise.level[..., None])
-        self.tail = 1 / model.noise.dof
-        squared = np.square(self.errors).mean(axis=1)
-        self.weight = self.belief * self.regular * (1 + self.tail) / (1 + self.tail * squared)
-        maps = [_whiten(x, weight) for weight in self.weight]
-        self.whiteners, self.to_user = map(np.array, zip(*maps, strict=True))
+        self.counts, spread, n_outliers = np.zeros(modes), np.zeros((modes, q)), 0.0
+        triangles = np.zeros((modes, p, p))
+        for rows in blocks(len(self.data), modes * p, 4096):
+            errors, regular, stray, weight = self._weigh(rows)
+            self.counts += np.vecdot(self.belief[:, rows], regular)
+            n_outliers += np.vecdot(self.belief[:, rows], stray).sum()
+            spread += np.vecdot(weight[:, None], np.square(errors))
+            for triangle, root in zip(triangles, np.sqrt(weight), strict=True):
+                weighted = np.hstack([triangle.T, self.reading.columns[:p, rows] * root])
+                triangle[:] = np.linalg.qr(weighted.T, "r")
+        self.whiteners, self.to_user = map(np.array, zip(*map(_whiten, triangles), strict=True))
 
         n_theta, n_levels = modes * q * p, q if model.report.pooled_noise else modes * q
         levels = n_theta + np.arange(modes * q).reshape(modes, q) % n_levels
@@ -87,18 +88,18 @@ class Densities:
         self.places = np.hstack([np.arange(n_theta).reshape(modes, -1), levels, shared])
         self.free = np.ones(n_theta + n_levels + 2, bool)
         # A level far above its residuals rests on a floor, as when the data has no noise.
-        spread = (self.weight[:, None] * np.square(self.errors)).sum(axis=-1)
         self.free[levels[spread < self.counts[:, None] / 2]] = False
         self.free[-2] = 1.001 * noise.LIGHTEST_TAIL < self.tail < noise.HEAVIEST_TAIL / 1.001
-        self.free[-1] = (self.belief * self.stray).sum() > _FEWEST_OUTLIERS
+        self.free[-1] = n_outliers > _FEWEST_OUTLIERS
 
     def slopes(self, rows: slice) -> Slopes:
         """Differentiate the densities of some of the rows."""
         modes, q, p = self.model.coefficients.shape
         share = self.model.noise.outlier_share
-        x = _held(self.whiteners @ self.columns[:p, rows])
-        first, second = _differentiate(self.errors[..., rows], self.tail)
-        regular, n = self.regular[:, None, rows], x.shape[-1]
+        errors, regular, stray, weight = self._weigh(rows)
+        x = _held(self.whiteners @ self.reading.columns[:p, rows])
+        first, second = _differentiate(errors, self.tail)
+        regular, n = regular[:, None], x.shape[-1]
         owned = self.belief[:, None, rows] * regular
 
         by_coefficient = (first[0][:, :, None] * x[:, None]).reshape(modes, q * p, n)
@@ -120,23 +121,31 @@ class Densities:
 
         gradient *= regular
         if share:
-            gradient[:, -1] += self.stray[:, rows] / share
-        weighted = np.sqrt(self.weight[:, None, rows]) * x
+            gradient[:, -1] += stray / share
+        weighted = np.sqrt(weight[:, None]) * x
         leverage = (np.square(weighted).sum(axis=1, keepdims=True) * weighted) @ weighted.mT
-        return Slopes(gradient, bend, leverage, (owned * first[0]).sum(axis=0).T)
+        return Slopes(gradient, bend, leverage, (owned * first[0]).sum(axis=0))
+
+    def _weigh(self, rows: slice) -> tuple[np.ndarray, ...]:
+        """Return some rows' errors in noise levels, (modes, outputs, rows), and for each mode
+        their chances of being regular and of being outliers, and their weights in its fit."""
+        errors = _held(self.reading.errors(rows) / self.model.noise.level[..., None])
+        stray = self.reading.stray(rows) * self.counted[rows]
+        regular = self.counted[rows] - stray
+        pull = (1 + self.tail) / (1 + self.tail * np.square(errors).mean(axis=1))
+        return errors, regular, stray, self.belief[:, rows] * regular * pull
 
 
-def _whiten(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return W with Σ w (Wx)(Wx)ᵀ = I, and Wᵀ.
+def _whiten(triangle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return W with Σ w (Wx)(Wx)ᵀ = I, and Wᵀ, given the R of the weighted rows' QR.
 
     A direction in which these rows do not vary is zero in the first, so that it gathers no
     information, and is kept in the second, to show which coefficients that leaves undetermined.
     """
-    weighted = (x * np.sqrt(weight))[:, weight > 0]
-    unit = np.abs(weighted).max(axis=1, initial=1e-150)
-    triangle = np.linalg.qr(np.vstack([(weighted / unit[:, None]).T, np.zeros((len(x),) * 2)]), "r")
-    _, singular, right = np.linalg.svd(triangle)
-    varies = singular > 64 * len(x) * np.finfo(float).eps * singular[0]
+    unit = np.abs(triangle).max(axis=0)
+    unit[unit == 0] = 1e-150
+    _, singular, right = np.linalg.svd(triangle / unit)
+    varies = singular > 64 * len(unit) * np.finfo(float).eps * singular[0]
     whitener = right / unit / np.where(varies, singular, singular[varies].min(initial=1))[:, None]
     return whitener * varies[:, None], whitener.T
 
@@ -148,7 +157,7 @@ def _held(values: np.ndarray) -> np.ndarray:
 def _differentiate(errors: np.ndarray, tail: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the gradients, (3, ...), and Hessians, (3, 3, ...), at errors of any shape."""
     padded = np.zeros((math.ceil(errors.size / _AT_ONCE), _AT_ONCE))
-    padded.flat[: errors.size] = errors.ravel()
+    padded.ravel()[: errors.size] = errors.ravel()
     parts = [_derivatives(part, np.float64(tail) if tail else None) for part in padded]
     both = np.concatenate(parts, axis=-1)[..., : errors.size].reshape(4, 3, *errors.shape)
     return both[0], both[1:]

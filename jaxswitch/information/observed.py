@@ -15,7 +15,8 @@ from jaxswitch.information.densities import Densities
 from jaxswitch.information.switching import ChainTerms, IndependentTerms
 from jaxswitch.switching import Law, Markov
 
-_ROWS_AT_ONCE = 4096
+# Enough rows at a time to keep products efficient, and few enough to stay in the cache.
+_FEWEST_ROWS, _MOST_ROWS, _VALUES_AT_ONCE = 256, 4096, 2**17
 
 
 class Observed(NamedTuple):
@@ -23,15 +24,22 @@ class Observed(NamedTuple):
 
     Attributes:
         information: (parameters, parameters), the coefficients first.
-        scores: The gradient of each row's log density given the earlier rows, (rows, parameters).
+        series: The residuals as in `Slopes`, above the `scores`; (outputs + parameters, rows).
         leverage: As in `Slopes`, for all the rows.
-        residuals: Likewise.
     """
 
     information: np.ndarray
-    scores: np.ndarray
+    series: np.ndarray
     leverage: np.ndarray
-    residuals: np.ndarray
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.series) - len(self.information)
+
+    @property
+    def scores(self) -> np.ndarray:
+        """The gradient of each row's log density given the earlier rows, (parameters, rows)."""
+        return self.series[self.n_outputs :]
 
 
 def observe(densities: Densities) -> Observed:
@@ -43,15 +51,18 @@ def observe(densities: Densities) -> Observed:
         ChainTerms(law, densities) if isinstance(law, Markov) else IndependentTerms(law, densities)
     )
     free = np.concatenate([densities.free, np.ones(terms.n_parameters, bool)])
-    hessian, scores = np.zeros((len(free), len(free))), np.empty((n_rows, free.sum()))
-    leverage, residuals = np.zeros_like(densities.to_user), []
-    for start in range(0, n_rows, _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
+    q = densities.data.n_outputs
+    half, series = np.zeros((len(free), len(free))), np.empty((q + free.sum(), n_rows))
+    bend, leverage = np.zeros((*places.shape, places.shape[1])), np.zeros_like(densities.to_user)
+    step = min(max(_VALUES_AT_ONCE // len(free), _FEWEST_ROWS), _MOST_ROWS)
+    for start in range(0, n_rows, step):
+        rows = slice(start, start + step)
         slopes = densities.slopes(rows)
-        np.add.at(hessian, (places[:, :, None], places[:, None]), slopes.bend)
-        scores[rows] = terms.add(hessian, slopes.score, rows)[:, free]
+        bend += slopes.bend
         leverage += slopes.leverage
-        residuals.append(slopes.residual)
-    totals = terms.independent_sums(scores)
-    information = totals.T @ totals - hessian[np.ix_(free, free)]
-    return Observed(information, scores, leverage, np.concatenate(residuals))
+        series[:q, rows] = slopes.residual
+        series[q:, rows] = terms.add(half, slopes.score, rows)[free]
+    hessian = half + half.T
+    np.add.at(hessian, (places[:, :, None], places[:, None]), bend)
+    totals = terms.independent_sums(series[q:])
+    return Observed(totals @ totals.T - hessian[np.ix_(free, free)], series, leverage)

@@ -1,4 +1,7 @@
-"""What each switching law adds to the Hessian and to the scores. Its parameters come last."""
+"""What each switching law adds to the Hessian and to the scores. Its parameters come last.
+
+A law adds to a matrix `half`, whose sum with its own transpose is the law's part of E[∇²p / p].
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,8 @@ from jaxswitch.switching.markov.transition import balance
 _MOST_DOUBT = 0.05
 # A move that is expected less often than this has a probability on its boundary, at zero.
 _FEWEST_MOVES = 0.1
-_STEPS = 32
+_STEPS = 16
+_WIDE = 1000  # With this many values a row, a loop over the rows costs little beside its work.
 
 
 class IndependentTerms:
@@ -34,20 +38,19 @@ class IndependentTerms:
                 "rows, so the regressors do not decide the mode; try switching='arbitrary'"
             )
 
-    def add(self, hessian: np.ndarray, score: np.ndarray, rows: slice) -> np.ndarray:
-        """Add to E[∇²p / p], given `Slopes.score`, and return these rows' scores."""
+    def add(self, half: np.ndarray, score: np.ndarray, rows: slice) -> np.ndarray:
+        """Add to `half`, given `Slopes.score`, and return the scores, (parameters, rows)."""
         belief, prior = self.densities.belief[:, rows], self.prior[:, rows]
-        law = slice(len(hessian) - self.n_parameters, None)
-        scores = np.zeros((len(hessian), belief.shape[1]))
+        n, law = self.n_parameters, slice(len(self.densities.free), None)
+        scores = np.zeros((len(half), belief.shape[1]))
+        # The gradient of a mode's log prior is 1 at its own log odds, less the prior.
+        news = scores[law] = (belief - prior)[:n]
+        half[law, law] += np.diag(news.sum(axis=1) / 2) - news @ prior[:n].T
         for mode, places in enumerate(self.densities.places):
-            gradient = ((np.arange(len(prior))[:, None] == mode) - prior)[: self.n_parameters]
             owned = belief[mode] * score[mode]
-            hessian[law, law] += (gradient * (belief[mode] - prior[mode])) @ gradient.T
-            hessian[law, places] += (mixed := gradient @ owned.T)
-            hessian[places, law] += mixed.T
+            half[law, places] += ((np.arange(n)[:, None] == mode) - prior[:n]) @ owned.T
             scores[places] += owned
-            scores[law] += belief[mode] * gradient
-        return scores.T
+        return scores
 
     def independent_sums(self, scores: np.ndarray) -> np.ndarray:
         """Return the score of each independent part of the data: here, each row."""
@@ -84,12 +87,12 @@ class ChainTerms:
         slope = first[origin, None] * spread
         self.by_start = (slope / first).T
         starts = densities.belief[:, ~self.follows].sum(axis=1)
-        half = slope[:, origin] * (spread @ (starts / first))
-        self.start_bend = half + half.T
-        self.carried = np.zeros((len(first), len(densities.free) + self.n_parameters))
+        self.start_half = slope[:, origin] * (spread @ (starts / first))
+        self.so_far = np.zeros(len(densities.free) + self.n_parameters)
+        self.carried = np.zeros((len(first), len(self.so_far)))
 
-    def add(self, hessian: np.ndarray, score: np.ndarray, rows: slice) -> np.ndarray:
-        """Add to E[∇²p / p], given `Slopes.score`, and return these rows' scores.
+    def add(self, half: np.ndarray, score: np.ndarray, rows: slice) -> np.ndarray:
+        """Add to `half`, given `Slopes.score`, and return the scores, (parameters, rows).
 
         The rows must come in order.
         """
@@ -97,46 +100,47 @@ class ChainTerms:
         before, law = self.before[:, rows].T, slice(len(self.densities.free), None)
         # The probability of the last mode given this one, (rows, this, last); 0 at a run's start.
         back = before[:, None] * self.matrix.T / self.ahead[:, rows].T[..., None]
-        added = np.zeros((len(back), *self.carried.shape))
+        expected = np.zeros((1 + len(back), *self.carried.shape))
+        expected[0], added = self.carried, expected[1:]
         added[..., law] = (back.swapaxes(0, 1) @ self.by_move.swapaxes(0, 1)).swapaxes(0, 1)
         added[~self.follows[rows], :, law] = self.by_start
         for mode, own in enumerate(places):
             added[:, mode, own] = score[mode].T
-        expected = _accumulate(back, added, self.carried)
-        self.carried = expected[-1]
+        _accumulate(back, expected)
 
-        pairs = np.zeros_like(hessian)
         for mode, own in enumerate(places):
             owned = belief[mode] * score[mode]
-            pairs[own] += owned @ expected[1:, mode]
-            pairs[np.ix_(own, own)] -= owned @ score[mode].T
+            pairs = owned @ expected[1:, mode]
+            pairs[:, own] -= owned @ score[mode].T
+            half[own] += pairs
             moves = back[..., mode].T * belief
-            pairs[law] += self.by_move[mode].T @ (moves @ expected[:-1, mode])
-        hessian += pairs + pairs.T
+            half[law] += self.by_move[mode].T @ (moves @ expected[:-1, mode])
         if rows.start == 0:
-            hessian[law, law] += self.start_bend
-        so_far = np.einsum("kn,nkp->np", self.filtered[:, rows], expected[1:])
-        return so_far - np.einsum("nk,nkp->np", before, expected[:-1])
+            half[law, law] += self.start_half
+        so_far = (self.filtered[:, rows].T.copy()[:, None] @ expected[1:])[:, 0].T
+        earlier = np.column_stack([self.so_far, so_far[:, :-1]]) * self.follows[rows]
+        self.carried, self.so_far = expected[-1], so_far[:, -1]
+        return so_far - earlier
 
     def independent_sums(self, scores: np.ndarray) -> np.ndarray:
         """Return the score of each independent part of the data: here, each run."""
-        return np.add.reduceat(scores, np.flatnonzero(~self.follows))
+        return np.add.reduceat(scores, np.flatnonzero(~self.follows), axis=1)
 
 
-def _accumulate(factors: np.ndarray, terms: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Return F[0] = start and F[t + 1] = factors[t] @ F[t] + terms[t], in chunks side by side."""
-    n, modes, size = terms.shape
-    # Each chunk starts from zero, and carries the product of its factors in further columns.
-    local = np.zeros((n + -n % _STEPS, modes, size + modes))
-    local[:n, :, :size] = terms
-    local = local.reshape(-1, _STEPS, modes, size + modes)
-    factors = np.pad(factors, ((0, -n % _STEPS), (0, 0), (0, 0))).reshape(-1, _STEPS, modes, modes)
-    local[:, 0, :, size:] = factors[:, 0]
-    for step in range(1, _STEPS):
-        local[:, step] += factors[:, step] @ local[:, step - 1]
-    entering = [start]
-    for whole in local[:-1, -1]:
-        entering.append(whole[:, size:] @ entering[-1] + whole[:, :size])
-    local = local.reshape(len(local), -1, size + modes)
-    joined = local[..., size:] @ np.array(entering) + local[..., :size]
-    return np.concatenate([start[None], joined.reshape(-1, modes, size)[:n]])
+def _accumulate(factors: np.ndarray, terms: np.ndarray) -> None:
+    """Add `factors[t] @ terms[t]` to `terms[t + 1]`, in place, for each t in turn."""
+    done = 0
+    if terms[0].size < _WIDE and (n_chunks := len(factors) // _STEPS):
+        # Chunks run side by side from zero, and then take in what enters each.
+        done = n_chunks * _STEPS
+        local = terms[1 : done + 1].reshape(n_chunks, _STEPS, *terms.shape[1:])
+        products = factors[:done].reshape(n_chunks, _STEPS, *factors.shape[1:]).copy()
+        for step in range(1, _STEPS):
+            local[:, step] += products[:, step] @ local[:, step - 1]
+            products[:, step] = products[:, step] @ products[:, step - 1]
+        ends = terms[: done + 1 : _STEPS].copy()
+        _accumulate(products[:, -1], ends)
+        entering = products.reshape(n_chunks, -1, factors.shape[-1]) @ ends[:-1]
+        local += entering.reshape(local.shape)
+    for t in range(done, len(factors)):
+        terms[t + 1] += factors[t] @ terms[t]

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxswitch.data import Dataset
 from jaxswitch.dynamics import linear
-from jaxswitch.parts import Parts
+from jaxswitch.parts import Parts, Reading
 from jaxswitch.parts.sentinels import answerable
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Forecasts(Parts):
         from jaxswitch.dynamics.prediction import predict
 
         data = self.rows(data)
-        outputs = predict(self, data, modes)
+        outputs = predict(Reading(self, data), modes)
         outputs[~answerable(data, self.report.set_aside)] = np.nan
         return self._like_y(outputs)
 

@@ -1,4 +1,4 @@
-"""A model's modes along time."""
+"""Which mode each row is in, and when the modes switch."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxswitch.data import Dataset
-from jaxswitch.parts import Parts
+from jaxswitch.parts import Parts, Reading
 
 
 class Segment(NamedTuple):
@@ -26,8 +26,32 @@ class Segment(NamedTuple):
     mode: int
 
 
-class Segments(Parts):
-    """When each mode was active. `probabilities` gives the smoothed probabilities."""
+class Modes(Parts):
+    """What a model makes of each row."""
+
+    def modes(self, data: Dataset | None = None) -> np.ndarray:
+        """Return each row's likeliest mode after seeing its output, (n_rows,).
+
+        ME, PE and algebraic models give each row to the mode with the smallest error.
+        """
+        return Reading(self, self.rows(data)).modes
+
+    def probabilities(self, data: Dataset | None = None) -> np.ndarray:
+        """Return each mode's probability at each row given the outputs, (n_rows, n_modes)."""
+        return Reading(self, self.rows(data)).probabilities.T
+
+    def outliers(self, data: Dataset | None = None) -> np.ndarray:
+        """Return which rows are likelier outliers than regular rows of any mode, (n_rows,)."""
+        return Reading(self, self.rows(data)).outliers
+
+    def score(self, data: Dataset | None = None) -> float:
+        """Return the log-likelihood of `data`, summed over its rows."""
+        data = self.rows(data)
+        return self.switching.log_likelihood(data, self.evidence(data))
+
+    def evidence(self, data: Dataset | None = None) -> np.ndarray:
+        """Return each row's log density under each mode, outliers included; (n_modes, n_rows)."""
+        return Reading(self, self.rows(data)).evidence
 
     def filtered_probabilities(self, data: Dataset | None = None) -> np.ndarray:
         """Return each mode's probability given the outputs up to and including each row.
@@ -63,5 +87,5 @@ class Segments(Parts):
         first = np.flatnonzero(data.restarts | (np.diff(path, prepend=-1) != 0))
         start = data.position[first]
         stop = start + np.diff(first, append=len(path))
-        table = np.column_stack([data.record[first], start, stop, path[first]])
-        return list(map(Segment._make, table.tolist()))
+        columns = (column.tolist() for column in (data.record[first], start, stop, path[first]))
+        return list(map(Segment._make, zip(*columns, strict=True)))

@@ -13,11 +13,12 @@ import numpy as np
 
 from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset
-from jaxswitch.model.segments import Segments
+from jaxswitch.model.modes import Modes
 
 # Rows times squared parameters. Beyond this, saving does not wait for the standard errors.
 _MOST_WORK_ON_SAVING = 5e9
 _NAMED = 4
+_LARGEST_ROOT = 1e153
 
 
 class UncertaintyWarning(UserWarning):
@@ -39,7 +40,7 @@ class Errors(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Uncertainty(Segments):
+class Uncertainty(Modes):
     """How well the data determines `theta`.
 
     The figures allow for the unknown modes, the estimated noise and switching law, and residuals
@@ -106,7 +107,8 @@ class Uncertainty(Segments):
             Shape (theta.size, theta.size).
 
         Raises:
-            ValueError: If `data` is not the fitted data, `lag` does not suit, or as for `stderr`.
+            ValueError: If `data` is not the fitted data, `lag` does not suit, the units put a
+                variance outside the range of float64, or as for `stderr`.
         """
         from jaxswitch.information import covariance
 
@@ -132,6 +134,7 @@ class Uncertainty(Segments):
             lag = whole_number("lag", lag, 0, rows.n_rows // 10)
         root = covariance(replace(self, data=rows), sandwich=sandwich, lag=lag).root
         self._warn_of_undetermined(root[:, 0].reshape(self.coefficients.shape))
+        self._check_squares(np.hypot.reduce(root, axis=1).reshape(self.coefficients.shape))
         return root @ root.T
 
     def _errors_to_save(self) -> Errors | None:
@@ -176,6 +179,16 @@ class Uncertainty(Segments):
             )
         if report.notes:
             raise ValueError(f"this fit has no valid standard errors: {report.notes[0]}")
+
+    def _check_squares(self, stderr: np.ndarray) -> None:
+        beyond = (stderr > _LARGEST_ROOT) | ((stderr > 0) & (stderr < 1 / _LARGEST_ROOT))
+        if beyond.any():
+            mode, output, column = np.argwhere(beyond)[0]
+            raise ValueError(
+                f"the standard error of {self.layout.regressors[column]!r} in mode {mode} is "
+                f"{stderr[mode, output, column]:.2g}, and float64 cannot hold its square: "
+                "rescale the data, or use stderr and intervals, which take any units"
+            )
 
     def _warn_of_undetermined(self, stderr: np.ndarray) -> None:
         lost = np.argwhere(np.isnan(stderr).any(axis=1))

@@ -5,6 +5,7 @@ offers that work as methods.
 """
 
 from jaxswitch.parts.parts import Parts
+from jaxswitch.parts.reading import Reading
 from jaxswitch.parts.report import Report
 
-__all__ = ["Parts", "Report"]
+__all__ = ["Parts", "Reading", "Report"]

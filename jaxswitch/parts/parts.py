@@ -1,4 +1,4 @@
-"""The numbers that make up a model, and what they say of each row."""
+"""The numbers that make up a model."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxswitch.data import Dataset, Layout
 from jaxswitch.engine.conditioning import least_squares
-from jaxswitch.engine.screening import holds_sentinel
 from jaxswitch.estimators.noise import Noise
 from jaxswitch.parts.report import Report
 from jaxswitch.parts.sentinels import without_sentinels
@@ -77,38 +76,6 @@ class Parts:
         """Whether the optimizer met its tolerance."""
         return self.report.converged
 
-    def modes(self, data: Dataset | None = None) -> np.ndarray:
-        """Return each row's likeliest mode after seeing its output, (n_rows,).
-
-        ME, PE and algebraic models give each row to the mode with the smallest error.
-        """
-        if self.report.estimator == "mixture":
-            return self.probabilities(data).argmax(axis=1)
-        x, y = np.split(np.asarray(self.rows(data).columns, float), [len(self.layout.regressors)])
-        return np.hypot.reduce(np.abs(y - self.coefficients @ x), axis=1).argmin(axis=0)
-
-    def probabilities(self, data: Dataset | None = None) -> np.ndarray:
-        """Return each mode's probability at each row given the outputs, (n_rows, n_modes)."""
-        data = self.rows(data)
-        return self.switching.hindsight(data, self.evidence(data)).T
-
-    def outliers(self, data: Dataset | None = None) -> np.ndarray:
-        """Return which rows are likelier outliers than regular rows of any mode, (n_rows,)."""
-        data = self.rows(data)
-        regular, outlier = self._log_densities(data)
-        evidence = np.logaddexp(regular, outlier)
-        chance = (self.switching.hindsight(data, evidence) * np.exp(outlier - evidence)).sum(axis=0)
-        return chance > 0.5
-
-    def score(self, data: Dataset | None = None) -> float:
-        """Return the log-likelihood of `data`, summed over its rows."""
-        data = self.rows(data)
-        return self.switching.log_likelihood(data, self.evidence(data))
-
-    def evidence(self, data: Dataset | None = None) -> np.ndarray:
-        """Return each row's log density under each mode, outliers included; (n_modes, n_rows)."""
-        return np.logaddexp(*self._log_densities(self.rows(data)))
-
     def baseline(self) -> np.ndarray:
         """Return least squares on the fitted rows with no sentinel, (n_outputs, n_regressors)."""
         if self.report.baseline is not None:
@@ -132,11 +99,3 @@ class Parts:
     def _per_output(self, array: np.ndarray) -> np.ndarray:
         """Drop an array's second axis, which counts the outputs, if there is only one."""
         return array[:, 0] if len(self.layout.outputs) == 1 else array
-
-    def _log_densities(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-        columns = np.asarray(data.columns, float)
-        regular, outlier = self.noise.log_densities(self.coefficients, columns)
-        # A sentinel stands for a missing sample: it is certainly no regular row, and tells nothing.
-        missing = holds_sentinel(columns, self.report.set_aside.sentinels)
-        regular[:, missing], outlier[missing] = -np.inf, 0.0
-        return regular, outlier

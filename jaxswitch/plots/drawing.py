@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxswitch.data.blocks import blocks
 from jaxswitch.plots.subject import Subject
 from jaxswitch.text import printable
 
@@ -77,8 +78,11 @@ def tame(subject: Subject, values: np.ndarray) -> np.ndarray:
     if subject.regular.all():
         return values
     low, high = limits(values[subject.regular], 0.5)
-    distance = np.abs(values - np.median(values))
-    return values[(values >= low) & (values <= high) | (distance <= _BULK * np.median(distance))]
+    near = (values >= low) & (values <= high)
+    if not near.all():
+        distance = np.abs(values - np.median(values))
+        near |= distance <= _BULK * np.median(distance)
+    return values[near]
 
 
 def scatter(ax: Axes, subject: Subject, x: np.ndarray, y: np.ndarray) -> tuple[Limits, Limits]:
@@ -123,11 +127,15 @@ def bins(time: np.ndarray, count: int = _BINS) -> tuple[np.ndarray, np.ndarray]:
 
 def _one_in_each_cell(x: np.ndarray, y: np.ndarray, frame: tuple[Limits, Limits]) -> np.ndarray:
     """Pick one row at random from each cell of a grid, so lone rows stay and colours mix fairly."""
-    across, up = (
-        ((values - low) / (high - low) * (count - 1)).astype(int)
-        for values, (low, high), count in zip((x, y), frame, _GRID, strict=True)
-    )
-    order = np.random.default_rng(0).permutation(len(x))
-    holder = np.full(_GRID, -1)
-    holder[across[order], up[order]] = order
+    holder, random = np.full(_GRID, -1), np.random.default_rng(0)
+    luck = np.zeros(holder.size)  # Of the row that holds each cell so far.
+    for rows in blocks(len(x), 2):
+        across, up = (
+            ((values[rows] - low) / (high - low) * (count - 1)).astype(int)
+            for values, (low, high), count in zip((x, y), frame, _GRID, strict=True)
+        )
+        cells, draws = across * _GRID[1] + up, random.random(len(up))
+        np.maximum.at(luck, cells, draws)
+        winners = np.flatnonzero(draws == luck[cells])
+        holder.flat[cells[winners]] = rows.start + winners
     return holder[holder >= 0]

@@ -11,7 +11,7 @@ from jaxswitch.plots.drawing import ACCENT, FEW, GREY
 from jaxswitch.plots.subject import Subject
 from jaxswitch.validation.report import percent
 from jaxswitch.validation.residuals import autocorrelation, innovations
-from jaxswitch.validation.scores import accuracy, free_run
+from jaxswitch.validation.scores import Target, free_run
 
 _STRIP = 0.07  # The share of the axes' height that shows the modes.
 _LAGS = 20
@@ -59,7 +59,8 @@ def plot_simulation(subject: Subject, ax: Axes | None) -> Axes:
         ax.axvline(time[divergence.row], color="black", ls=":", lw=1, label="diverges")
         title += f": diverges from {unit} {time[divergence.row]}"
     else:
-        title += f": BFR {percent(accuracy(subject.y[:, None], simulated[:, None])[1][0])}"
+        _, (bfr,) = Target(subject.y[:, None]).accuracy(simulated[:, None])
+        title += f": BFR {percent(bfr)}"
     if len(time) > FEW:
         title += " (mean and range in bins)"
     low, high = drawing.limits(inside)
@@ -80,8 +81,7 @@ def plot_residuals(subject: Subject, ax: Axes | None) -> Axes:
 def plot_autocorrelation(subject: Subject, ax: Axes | None) -> Axes:
     """Draw the residuals' autocorrelation, and the band of white residuals."""
     ax = drawing.axes(ax)
-    residuals = innovations(subject.model, subject.data, subject.outliers)
-    found = autocorrelation(residuals[[subject.output]], subject.data, _LAGS)
+    found = autocorrelation(innovations(subject)[[subject.output]], subject.data, _LAGS)
     values, band = found.values[:, 0], found.band[:, 0]
     lags = np.arange(1, len(values) + 1)
     ax.use_sticky_edges = False

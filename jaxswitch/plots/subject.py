@@ -10,9 +10,10 @@ import numpy as np
 
 from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset
-from jaxswitch.dynamics.prediction import measured_outputs, measured_regressors
-from jaxswitch.parts import Parts
+from jaxswitch.dynamics.prediction import outputs_of
+from jaxswitch.parts import Parts, Reading
 from jaxswitch.parts.sentinels import without_sentinels
+from jaxswitch.validation.scores import root_mean_square
 
 
 def locate(argument: str, choice: int | str, names: Sequence[str]) -> int:
@@ -25,11 +26,9 @@ def locate(argument: str, choice: int | str, names: Sequence[str]) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class Subject(Reading):
     """Works out once what several plots share. Its arrays have one entry for each row."""
 
-    model: Parts
-    data: Dataset
     output: int
 
     @classmethod
@@ -47,22 +46,14 @@ class Subject:
         """The output's parameters, (modes, regressors)."""
         return self.model.coefficients[:, self.output]
 
-    @cached_property
+    @property
     def x(self) -> np.ndarray:
         """The regressors, (regressors, rows)."""
-        return measured_regressors(self.data)
+        return self.columns[: self.data.n_regressors]
 
-    @cached_property
+    @property
     def y(self) -> np.ndarray:
-        return measured_outputs(self.data)[:, self.output]
-
-    @cached_property
-    def modes(self) -> np.ndarray:
-        return self.model.modes(self.data)
-
-    @cached_property
-    def outliers(self) -> np.ndarray:
-        return self.model.outliers(self.data)
+        return self.columns[self.data.n_regressors + self.output]
 
     @cached_property
     def regular(self) -> np.ndarray:
@@ -72,7 +63,7 @@ class Subject:
     @cached_property
     def residuals(self) -> np.ndarray:
         """The error of each row's likeliest mode."""
-        return self.y - (self.theta @ self.x)[self.modes, np.arange(len(self.data))]
+        return self.y - outputs_of(self.theta[:, None], self.modes, self.x)[:, 0]
 
     @property
     def time(self) -> tuple[np.ndarray, str]:
@@ -84,4 +75,5 @@ class Subject:
     @cached_property
     def spreads(self) -> np.ndarray:
         """The standard deviation of each regressor but the intercept, over regular rows."""
-        return self.x[: len(self.model.layout.terms), self.regular].std(axis=1)
+        columns = (column[self.regular] for column in self.x[: len(self.model.layout.terms)])
+        return np.array([root_mean_square(column - column.mean()) for column in columns])

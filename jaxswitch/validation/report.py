@@ -11,7 +11,7 @@ from jaxswitch import markup
 from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset, Layout
 from jaxswitch.dynamics import linear, stability
-from jaxswitch.parts import Parts
+from jaxswitch.parts import Parts, Reading
 from jaxswitch.parts.sentinels import without_sentinels
 from jaxswitch.text import counted, printable, table
 from jaxswitch.validation.residuals import (
@@ -103,18 +103,18 @@ def validate(model: Parts, data: Dataset, max_lag: int) -> Validation:
     max_lag = whole_number("max_lag", max_lag, 1, MAX_LAG)
     theta, na, law = model.coefficients, linear.lags(model.layout), model.switching
     given, data = data, without_sentinels(data, model.report.set_aside)
-    modes, outliers = model.modes(data), model.outliers(data)
-    one_step, free_run = contest(model, data, outliers)
+    reading = Reading(model, data)
+    one_step, free_run = contest(reading)
     return Validation(
         layout=model.layout,
         switching=law.name,
         on_fitted_data=given is model.data,
         one_step=one_step,
         free_run=free_run,
-        autocorrelation=autocorrelation(innovations(model, data, outliers), data, max_lag),
-        mode_rows=np.bincount(modes, minlength=model.n_modes),
-        transitions=transition_counts(modes, model.n_modes, data),
-        n_outliers=int(outliers.sum()),
+        autocorrelation=autocorrelation(innovations(reading), data, max_lag),
+        mode_rows=np.bincount(reading.modes, minlength=model.n_modes),
+        transitions=transition_counts(reading.modes, model.n_modes, data),
+        n_outliers=int(reading.outliers.sum()),
         n_sentinel=len(given) - len(data),
         poles=linear.poles(theta, na),
         static_gains=linear.static_gains(theta, model.layout),

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxswitch.data import Dataset
-from jaxswitch.dynamics.prediction import measured_outputs, measured_regressors
-from jaxswitch.parts import Parts
-from jaxswitch.switching import Law
+from jaxswitch.data.blocks import blocks
+from jaxswitch.parts import Reading
 
 MAX_LAG = 1000
 _Z95 = 1.959963984540054
@@ -31,17 +30,21 @@ class Autocorrelation:
     p_value: np.ndarray
 
 
-def innovations(model: Parts, data: Dataset, outliers: np.ndarray) -> np.ndarray:
+def innovations(reading: Reading) -> np.ndarray:
     """Return each row's expected noise in noise levels, (outputs, rows); 0 at an outlier.
 
     The modes are weighed by their probabilities given the rows so far. If the model is right the
     result is white, which the residual of the likeliest mode is not where modes overlap.
     """
-    # The base class's `hindsight` looks no further than the row itself, whatever the law.
-    chances = Law.hindsight(model.switching, data, model.evidence(data))
-    errors = measured_outputs(data).T - model.coefficients @ measured_regressors(data)
-    errors[..., outliers] = 0
-    return np.einsum("mr,mor->or", chances, errors / model.noise.level[..., None])
+    model = reading.model
+    chances = model.switching.filtered(reading.data, reading.evidence)
+    expected = np.empty((reading.data.n_outputs, len(reading.data)))
+    for rows in reading.blocks:
+        errors = reading.errors(rows)
+        errors[..., reading.outliers[rows]] = 0
+        errors /= model.noise.level[..., None]
+        expected[:, rows] = np.einsum("mr,mor->or", chances[:, rows], errors)
+    return expected
 
 
 def autocorrelation(residuals: np.ndarray, data: Dataset, max_lag: int) -> Autocorrelation:
@@ -51,11 +54,16 @@ def autocorrelation(residuals: np.ndarray, data: Dataset, max_lag: int) -> Autoc
     n_lags = min(max_lag, int(data.runs[:, 2].max()) - 1)
     e = residuals - residuals.mean(axis=1, keepdims=True)
     e /= np.maximum(np.abs(e).max(axis=1, keepdims=True), np.finfo(float).tiny)
-    run = data.restarts.cumsum()
     sums, variances = np.zeros((2, n_lags, len(e)))
-    for lag in range(1, n_lags + 1):
-        products = e[:, lag:] * e[:, :-lag] * (run[lag:] == run[:-lag])
-        sums[lag - 1], variances[lag - 1] = products.sum(axis=1), np.vecdot(products, products)
+    earlier, ages = np.pad(e, ((0, 0), (n_lags, 0))), data.ages
+    for rows in blocks(len(data), len(e)):
+        youngest = ages[rows].min()
+        for lag in range(1, n_lags + 1):
+            products = e[:, rows] * earlier[:, n_lags - lag :][:, rows]
+            if youngest < lag:
+                products *= ages[rows] >= lag
+            sums[lag - 1] += products.sum(axis=1)
+            variances[lag - 1] += np.vecdot(products, products)
     power = np.maximum(np.vecdot(e, e), 1)  # Unless all are zero, the largest residual is 1.
     statistic = (sums**2 / np.where(variances > 0, variances, 1)).sum(axis=0)
     p_value = chdtrc(max(n_lags, 1), statistic)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from jaxswitch.data import Dataset
+from jaxswitch.dynamics.banded import linear_run
 from jaxswitch.dynamics.divergence import Divergence, find_divergence
 from jaxswitch.dynamics.linear import lags
 from jaxswitch.dynamics.prediction import measured_outputs, measured_regressors, predict
-from jaxswitch.dynamics.simulation import simulate, simulate_linear
-from jaxswitch.parts import Parts
+from jaxswitch.dynamics.simulation import simulate
+from jaxswitch.parts import Parts, Reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +36,20 @@ class Score:
     divergence: Divergence | None
 
 
-def accuracy(y: np.ndarray, estimate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each output's RMSE and BFR, for measured and estimated (rows, outputs)."""
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        rmse = _root_mean_square(y - estimate)
-        bfr = 100 * (1 - rmse / _root_mean_square(y - y.mean(axis=0)))
-    return rmse, np.where(np.ptp(y, axis=0) > 0, bfr, np.nan)
+class Target:
+    """Measured outputs, (rows, outputs), against which estimates are scored."""
+
+    def __init__(self, y: np.ndarray) -> None:
+        self.y = y
+        with np.errstate(over="ignore", invalid="ignore"):
+            spread = np.array([root_mean_square(column - column.mean()) for column in y.T])
+            self.spread = np.where([np.ptp(column) > 0 for column in y.T], spread, np.nan)
+
+    def accuracy(self, estimate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each output's RMSE and BFR."""
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            rmse = np.array([root_mean_square(errors) for errors in (self.y - estimate).T])
+            return rmse, 100 * (1 - rmse / self.spread)
 
 
 def free_run(model: Parts, data: Dataset) -> tuple[np.ndarray, Divergence | None]:
@@ -48,30 +58,26 @@ def free_run(model: Parts, data: Dataset) -> tuple[np.ndarray, Divergence | None
     return run, find_divergence(run, model.coefficients, model.noise.level, data)
 
 
-def contest(
-    model: Parts, data: Dataset, outliers: np.ndarray
-) -> tuple[dict[str, Score], dict[str, Score]]:
+def contest(reading: Reading) -> tuple[dict[str, Score], dict[str, Score]]:
     """Return the one-step and the free-run scores of "model", "linear" and "last value"."""
+    model, data, outliers = reading.model, reading.data, reading.outliers
     y, baseline = measured_outputs(data), model.baseline()
     linear = (baseline @ measured_regressors(data)).T
     last = _last_values(data, linear)
-    one_step = {"model": predict(model, data), "linear": linear, "last value": last}
-    linear_run = simulate_linear(baseline, data)
+    one_step = {"model": predict(reading), "linear": linear, "last value": last}
+    rival = linear_run(baseline[None], data)
     runs = {
         "model": free_run(model, data),
-        "linear": (
-            linear_run,
-            find_divergence(linear_run, baseline[None], model.noise.level, data),
-        ),
+        "linear": (rival, find_divergence(rival, baseline[None], model.noise.level, data)),
         "last value": (np.repeat(last[data.restarts], data.runs[:, 2], axis=0), None),
     }
-    kept = ~outliers | outliers.all()
+    kept, whole = ~outliers, Target(y)
+    trimmed = Target(_some_rows(y, kept)) if kept.any() and outliers.any() else None
 
     def score(estimate: np.ndarray, divergence: Divergence | None = None) -> Score:
-        whole = accuracy(y, estimate)
-        return Score(
-            *whole, *(whole if kept.all() else accuracy(y[kept], estimate[kept])), divergence
-        )
+        overall = whole.accuracy(estimate)
+        inliers = trimmed.accuracy(_some_rows(estimate, kept)) if trimmed else overall
+        return Score(*overall, *inliers, divergence)
 
     return (
         {name: score(estimate) for name, estimate in one_step.items()},
@@ -88,8 +94,16 @@ def _last_values(data: Dataset, fallback: np.ndarray) -> np.ndarray:
     return last
 
 
-def _root_mean_square(values: np.ndarray) -> np.ndarray:
-    """Of each column, scaled first so that no square overflows or vanishes."""
-    size = np.abs(values).max(axis=0)
-    scaled = values / np.where(size > 0, size, 1)
-    return np.where(np.isfinite(size), size * np.sqrt(np.mean(scaled**2, axis=0)), np.inf)
+def _some_rows(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """`values[kept]`, a column at a time, which lets NumPy copy whole stretches."""
+    return np.array([column[kept] for column in values.T]).T
+
+
+def root_mean_square(values: np.ndarray) -> float:
+    """Return that of a vector in any units, or inf if a value is not finite."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        size, power = 1.0, values @ values
+        if not 1e-200 < power < math.inf:  # Some squares overflowed, or may have vanished.
+            size = np.abs(values).max() or 1.0
+            power = (values / size) @ (values / size)
+    return math.inf if math.isnan(power) else size * math.sqrt(power / len(values))

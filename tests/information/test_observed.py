@@ -67,7 +67,7 @@ def moved(model, densities, step):
 def test_information_and_scores_are_derivatives_of_the_likelihood(
     law, n_outputs, robust, pooled, monkeypatch
 ):
-    monkeypatch.setattr(observed, "_ROWS_AT_ONCE", 70)
+    monkeypatch.setattr(observed, "_MOST_ROWS", 70)
     model = some_model(LAWS[law], n_outputs, robust, pooled)
     densities = Densities(model)
     found, h = observed.observe(densities), 1e-4
@@ -81,7 +81,7 @@ def test_information_and_scores_are_derivatives_of_the_likelihood(
         bend = (ahead.score() - 2 * model.score() + behind.score()) / h**2
         assert direction @ found.information @ direction == pytest.approx(-bend, rel=1e-4, abs=1e-3)
         slope = (ahead.score(early) - behind.score(early)) / (2 * h)
-        assert found.scores[:100].sum(axis=0) @ direction == pytest.approx(slope, abs=1e-4)
+        assert found.scores[:, :100].sum(axis=1) @ direction == pytest.approx(slope, abs=1e-4)
 
 
 def test_a_blurred_partition_is_refused():

@@ -94,6 +94,15 @@ def test_errors_follow_the_units(model):
     assert scaled.stderr[:, 0] == pytest.approx(1e200 * model.stderr[:, 0], rel=1e-4)
 
 
+@pytest.mark.parametrize("unit", [1e-160, 1e160])
+def test_a_variance_beyond_float64_is_refused(model, unit):
+    x, y = simulate("separate")
+    scaled = jsw.fit(jsw.regression(unit * x, unit * y), 2, noise="gaussian")
+    assert scaled.stderr / [1, unit] == pytest.approx(model.stderr, rel=1e-4)
+    with pytest.raises(ValueError, match=r"'intercept' in mode 0 is .* cannot hold its square"):
+        scaled.covariance()
+
+
 def test_rows_that_were_set_aside_add_nothing():
     x, y = simulate("t noise")
     expected = jsw.fit(jsw.regression(x, y), 2).stderr

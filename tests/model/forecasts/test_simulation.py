@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxswitch as jsw
+from jaxswitch.data import blocks
 from jaxswitch.dynamics import recursion, simulation
 from jaxswitch.dynamics.divergence import DivergenceWarning
 from jaxswitch.precision import double_precision
@@ -103,7 +104,8 @@ def test_each_record_and_each_gap_starts_a_run(handmade, laws, law):
         np.testing.assert_allclose(method(), np.concatenate([method(each) for each in pieces]))
 
 
-def test_several_outputs_with_unequal_orders_retrace_noiseless_data(handmade):
+def test_several_outputs_with_unequal_orders_retrace_noiseless_data(handmade, monkeypatch):
+    monkeypatch.setattr(blocks, "_CACHED_VALUES", 1)
     rng = np.random.default_rng(0)
     theta, modes = 0.3 * rng.normal(size=(2, 3, 6)), rng.integers(2, size=60)
     y, u = rng.normal(size=(60, 3)), rng.normal(size=(60, 2))

@@ -115,6 +115,18 @@ def test_a_model_that_explains_little_still_shows_the_data(handmade, ax):
     assert ax.get_ylim()[1] > 50
 
 
+@pytest.mark.parametrize("unit", [1e-160, 1e160])
+def test_any_units_give_the_same_picture(handmade, unit):
+    x = np.random.default_rng(0).normal(size=(100, 2))
+    marks = []
+    for size in (1, unit):
+        data = jsw.regression(size * x, size * (x[:, 0] + np.abs(x[:, 1])), intercept=False)
+        ax = handmade(data, [[1, 1], [1, -1]], sd=size).plot_fit(ax=Figure().subplots())
+        marks.append(ax.transData.transform(line(ax, "mode 0")))
+        assert ax.get_xlabel() == "x1"
+    np.testing.assert_allclose(*marks)
+
+
 def test_names_are_never_formulas(drawn):
     figure = drawn("piecewise", name="$\\nosuch{$\n").plot(figure=Figure())
     figure.savefig(io.BytesIO(), format="png", dpi=30)
