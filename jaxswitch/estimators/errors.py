@@ -150,6 +150,7 @@ class Errors(Surface):
     def _pass(self, sums: Sums, theta: Array, rows: Rows) -> tuple[Array, Array]:
         """Return the mean cost, and the mean of `sums` under the weights of reweighting."""
         loss, precision = self._loss(rows), rows.values.dtype
+        count = jnp.asarray(rows.count, precision)
 
         def weigh(block: Block) -> tuple[Array, Array]:
             residuals = self.residuals(theta, block)
@@ -159,12 +160,14 @@ class Errors(Surface):
                 # Products leave float32's range, so they meet the rows relative to their largest.
                 largest = share.max(axis=-1, keepdims=True) + _TINY
                 share = (share * (1 / largest)).astype(precision)
-            weight, pull = loss.curvature(residuals), loss.weight(residuals) * residuals
-            result = self.regress(sums, theta, block, share * weight, share * pull)
+            # XLA stores a quotient, but would work a product out again for each regressor.
+            weight = share * loss.curvature(residuals) / count
+            pull = share * loss.weight(residuals) * residuals / count
+            result = self.regress(sums, theta, block, weight, pull)
             return (cost * block.weight).sum(), result * largest[..., None]
 
         total, result = rows.total(weigh)
-        return self._mean(total, rows), result / rows.count
+        return self._mean(total, rows), result
 
 
 def _diagonal_equations(block: Block, curvature: Array, pull: Array) -> Array:
@@ -178,14 +181,16 @@ class MinimumOfErrors(Errors):
 
     def combine(self, losses: Array) -> tuple[Array, Array]:
         losses = jnp.where(self.in_use()[:, None], losses, jnp.inf)
-        if self.temperature is not None:
-            temperature = self.temperature.astype(losses.dtype)
-            terms, pull_back = jax.vjp(lambda each: costs.row_soft_min(each, temperature), losses)
-            return terms, jnp.maximum(pull_back(jnp.ones_like(terms))[0], 0)
-        least = costs.row_min(losses)
+        least, limits = costs.row_min(losses), jnp.finfo(losses.dtype)
         # Not by equality: the compiler may work a loss out twice, and round it differently.
-        slack = 4 * jnp.finfo(losses.dtype).eps * jnp.abs(least)
-        return least, (losses <= least + slack).astype(losses.dtype)
+        wins = losses <= least + 4 * limits.eps * jnp.abs(least)
+        if self.temperature is None:
+            return least, wins.astype(losses.dtype)
+        # `costs.row_soft_min`, twice as fast: annealing never gets so warm as to need its digits.
+        temperature = jnp.maximum(self.temperature.astype(losses.dtype), np.sqrt(limits.tiny))
+        weights = jnp.exp(jnp.where(wins, 0, least - losses) * (1 / temperature))
+        total = weights.sum(axis=0)
+        return least - temperature * jnp.log(total / len(losses)), weights * (1 / total)
 
 
 @pytree

@@ -61,7 +61,7 @@ class Coordinate(Patient):
         best = jnp.where(cost < costs[0], trials[results.argmin()], point)
 
         gain = jnp.nan_to_num(costs[0] - cost)
-        rise = jnp.maximum(jnp.clip(gain, memory.rise / _REACH, 1), _LEAST_RISE)
+        rise = jnp.maximum(jnp.clip(gain, memory.rise / _REACH**3, 1), _LEAST_RISE)
         spacing *= jnp.clip(jnp.nan_to_num(jnp.sqrt(rise / bend)), _REACH**-2, _REACH)
         size = 1 + jnp.abs(best)
         spacing = jnp.clip(spacing, 4 * float(jnp.finfo(rows.values.dtype).eps) * size, size)
