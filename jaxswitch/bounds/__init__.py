@@ -1,7 +1,8 @@
 """Risk bounds for switched models, after Massucci, Lauer and Gilson (2020)."""
 
+from jaxswitch.bounds.arguments import DEFAULT_RADII
 from jaxswitch.bounds.guarantees import Guarantee, guarantee
-from jaxswitch.bounds.structural import DEFAULT_RADII, StructuralRisk, structural_risk
+from jaxswitch.bounds.structural import StructuralRisk, structural_risk
 from jaxswitch.bounds.theorems import (
     Bound,
     block_subsample,

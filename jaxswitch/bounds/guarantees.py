@@ -12,8 +12,9 @@ import jax
 import numpy as np
 
 from jaxswitch.bounds import theorems
+from jaxswitch.bounds.arguments import checked_output_bound, checked_radii, real_number
 from jaxswitch.bounds.blocks import Blocks, count_pairs, cut
-from jaxswitch.bounds.structural import checked_output_bound, checked_radii, measure, real_number
+from jaxswitch.bounds.structural import measure
 from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset
 from jaxswitch.precision import double_precision

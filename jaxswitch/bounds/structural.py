@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from numbers import Real
 from typing import Any, NamedTuple
 
 import jax
@@ -13,15 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxswitch.bounds import theorems
+from jaxswitch.bounds.arguments import checked_output_bound, checked_radii, checked_theta
 from jaxswitch.bounds.blocks import Blocks, cut
 from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset
 from jaxswitch.engine.placement import Placement
 from jaxswitch.precision import double_precision
-
-DEFAULT_RADII = 1.01 ** np.arange(-2100, 2101)
-"""The default radius grid: steps of 1% from about 1e-9 to 1e9, the same for all data."""
-DEFAULT_RADII.flags.writeable = False
 
 _ROWS_AT_ONCE, _WIDE_ROWS = 2048, 2**20
 
@@ -109,10 +105,9 @@ def measure(
     """Check the arguments and measure each candidate on the blocks, in float64."""
     if data.n_outputs != 1:
         raise ValueError(f"the bounds hold for one output, but the data has {data.n_outputs}")
-    if whole_number("p", p, 1) > 2:
-        raise ValueError(f"p must be 1 or 2, got {p}")
+    p = whole_number("p", p, 1, 2)
     limit = math.inf if output_bound is None else checked_output_bound(output_bound)
-    models = [_checked_theta(theta, data.n_regressors) for theta in thetas]
+    models = [checked_theta(theta, data.n_regressors) for theta in thetas]
     if not models:
         raise ValueError("thetas must hold at least one model")
     norms = np.array([_radius_from_above(theta) for theta in models])
@@ -127,7 +122,7 @@ def measure(
     size = min(_WIDE_ROWS if Placement.choose(data.columns).wide else _ROWS_AT_ONCE, data.n_rows)
     with double_precision():
         found = jax.device_get(
-            _measure(padded, counts, norms, radii, data.columns, blocks, limit, int(p), size)
+            _measure(padded, counts, norms, radii, data.columns, blocks, limit, p, size)
         )
     if found.largest_output > limit:
         raise ValueError(f"|y| reaches {float(found.largest_output)}, past output_bound={limit}")
@@ -175,42 +170,6 @@ def _measure(
     complexity = theorems.complexity_term(theorems.switching_rademacher(linear, counts, bound, p))
     complexity = jnp.where(jnp.isinf(radius), jnp.inf, complexity)
     return Measures(total, complexity, radius, largest_output)
-
-
-def real_number(name: str, value: Any) -> float:
-    """Return `value` as a float, or refuse it under the argument's `name`."""
-    if getattr(value, "shape", None) == ():
-        value = value.item()
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a number, got {value!r}")
-    return float(value)
-
-
-def checked_output_bound(output_bound: Any) -> float:
-    """Return M. Within these limits no term underflows by more than its margin for rounding."""
-    bound = real_number("output_bound", output_bound)
-    if not 1e-100 <= bound <= 1e100:
-        raise ValueError(f"output_bound must lie in 1e-100 to 1e100, got {output_bound}")
-    return bound
-
-
-def checked_radii(radii: Any) -> np.ndarray:
-    """Return the radius grid as float64."""
-    grid = DEFAULT_RADII if radii is None else np.asarray(radii, dtype=np.float64)
-    if grid.ndim != 1 or not grid.size:
-        raise ValueError(f"radii must be a list of one or more radii, got shape {grid.shape}")
-    if not ((grid > 0) & (grid <= 1e30)).all():
-        raise ValueError(f"radii must lie in (0, 1e30], got {grid.min()} to {grid.max()}")
-    return grid
-
-
-def _checked_theta(theta: Any, n_regressors: int) -> np.ndarray:
-    theta = np.asarray(theta, dtype=np.float64)
-    if theta.ndim != 2 or theta.shape[1] != n_regressors or not len(theta):
-        raise ValueError(f"theta must have shape (n_modes, {n_regressors}), got {theta.shape}")
-    if not np.isfinite(theta).all():
-        raise ValueError("theta must be finite")
-    return theta
 
 
 def _radius_from_above(theta: np.ndarray) -> float:
