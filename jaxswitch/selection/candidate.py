@@ -12,7 +12,16 @@ from jaxswitch.engine.problem import Problem
 from jaxswitch.estimators.conclusion import in_user_units
 from jaxswitch.estimators.mixture import Mixture
 from jaxswitch.estimators.noise import Noise
-from jaxswitch.switching import Arbitrary, Law
+from jaxswitch.switching import Arbitrary, Law, Markov
+from jaxswitch.switching.markov.objective import HiddenChain
+
+
+def law_at(problem: Problem, objective: Mixture, point: np.ndarray, shares: np.ndarray) -> Law:
+    """Read the law of the modes in use out of a mixture's or a chain's vector."""
+    if not isinstance(objective, HiddenChain):
+        return Arbitrary(shares)
+    n = len(shares)
+    return Markov(shares, objective.transition(point, problem.n_counted, np)[:n, :n])
 
 
 class Candidate(NamedTuple):
@@ -34,7 +43,7 @@ class Candidate(NamedTuple):
     ) -> Candidate:
         """Read the modes in use out of a mixture's vector."""
         theta, noise, shares = in_user_units(problem, objective, point, precision)
-        return cls(theta, noise, Arbitrary(shares))
+        return cls(theta, noise, law_at(problem, objective, point, shares))
 
     def n_parameters(self, pooled_noise: bool) -> int:
         """Count coefficients, noise levels, the law's own, and the tail and outlier share."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Generic
+from typing import Generic
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from jaxswitch.engine.descent import AnyObjective, stack
 from jaxswitch.engine.problem import Batch
 from jaxswitch.engine.search import Found, Search, polish
 from jaxswitch.estimators.estimate import Settings
+from jaxswitch.selection.effort import Price, search_in_turn
 
-# Fresh starts for a count that the fits below it have shown to be too many.
-_FEW_STARTS = 4
 # Fits with too many modes crawl, so each count gets about this many row visits on all the rows.
 _VISITS, _MOST_STEPS = 2**19, 40
+_HASTE = 8  # A count that cannot win gets this many times fewer.
 
 
 class Ladder(Generic[AnyObjective]):
@@ -43,32 +43,31 @@ class Ladder(Generic[AnyObjective]):
         return replace(self.objectives[index], n_modes=n_modes)
 
     def climb(
-        self, idle_gain: Callable[[int], Any], passes: int, tick: Callable[[int], None]
+        self, price: Price, passes: int, tick: Callable[[int], None], kind: type[Search] = Search
     ) -> None:
-        """Fit each count, both afresh and from the fit below it.
+        """Fit each count, and score it on all the rows.
 
         Args:
-            idle_gain: For a count, the gain per row that its last mode could make on noise alone.
-                Counts well past the last larger gain get a shorter search.
-            passes: How many passes over all the rows each count is allowed, however long the data.
+            price: What a mode must gain. Counts past the last that does get a shorter search.
+            passes: How many passes over all the rows a count that may win is allowed, however
+                long the data.
             tick: Is told how many fits have just been made.
+            kind: The search that suits the objectives.
         """
         batch, settings = self.batch, self.settings
         affordable = _MOST_STEPS if batch.placement.wide else _VISITS // batch.rows.count.max()
         steps = int(np.clip(affordable, passes, _MOST_STEPS))
-        below, wanted = None, True
-        for n in range(1, settings.n_modes + 1):
-            search = Search(
-                batch, self._stacked([n] * len(batch)), settings.optimizer, settings.seed
-            )
-            search.restart(settings.restarts or (None if wanted else _FEW_STARTS))
-            if below is not None:
-                search.grow(below.best)
-                if wanted or np.any(below.cost - search.cost > idle_gain(n)):
-                    search.swap()
-                    wanted = bool(np.any(below.cost - search.cost > idle_gain(n)))
-            self.rungs.append(search.finish(steps))
-            below = search
+        searches = [
+            kind(batch, self._stacked([n] * len(batch)), settings.optimizer, settings.seed)
+            for n in range(1, settings.n_modes + 1)
+        ]
+        least, paid = np.inf, True
+        for search, searched in search_in_turn(searches, price, settings.restarts, settings.seed):
+            self.rungs.append(search.finish(steps if searched or paid else -(-steps // _HASTE)))
+            # A long record can pay for a mode that its sample cannot.
+            cost = np.array([fit.cost for fit in self.rungs[-1]])
+            paid = any(least - cost > price(search.n_modes, batch.rows.count))
+            least = np.minimum(least, cost)
             tick(len(batch))
 
     def finish(self, counts: Sequence[int]) -> list[int]:

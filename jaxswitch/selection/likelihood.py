@@ -1,30 +1,29 @@
-"""The criteria that compare likelihoods: "auto", "bic" and "holdout"."""
+"""The criteria that put a price on a fit's likelihood: "auto" and "bic"."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from jaxswitch.data import Dataset
 from jaxswitch.engine.placement import Placement
+from jaxswitch.engine.problem import Problem
 from jaxswitch.estimators.estimate import Settings
-from jaxswitch.fitting.assembly import fit_batch
 from jaxswitch.selection.candidate import Candidate
-from jaxswitch.selection.fits import Fits, as_mixture, fit_counts, posed
+from jaxswitch.selection.counts import as_mixture, fit_counts
+from jaxswitch.selection.fits import Fits
 from jaxswitch.selection.flaws import FEW_ROWS, STEADY_STATES, find_flaws, starved
 from jaxswitch.selection.progress import Progress
-from jaxswitch.selection.request import FOLDS, Request
+from jaxswitch.selection.request import Request
 from jaxswitch.selection.result import Selection
-from jaxswitch.switching import Arbitrary, Markov
+from jaxswitch.switching import Markov
 
 # No system is exactly linear, so with enough rows any mode is significant. It must also gain this
 # many nats a row, as a clear mode does with one row in 500.
 LEAST_GAIN = 0.004
-# Held-out scores are level past the true count, so a mode must gain this many nats to break a tie.
-_TIE = 2.0
-_BLOCKS = 4 * FOLDS
 _REDUCTIONS = 3
 # A mode is narrow if its noise is below this share of the plain linear fit's error.
 _NARROW = 0.25
@@ -34,10 +33,9 @@ def by_penalty(
     request: Request, datasets: Sequence[Dataset], settings: Settings, placement: Placement
 ) -> list[Selection]:
     """Choose by "auto" or "bic"."""
-    passes = 2 if request.criterion == "auto" else 8
     return [
         _score_last(request, fits) if request.fixed else _choose(request, fits, placement)
-        for fits in fit_counts(request, datasets, settings, placement, passes)
+        for fits in fit_counts(request, datasets, settings, placement)
     ]
 
 
@@ -55,7 +53,7 @@ def _choose(request: Request, fits: Fits, placement: Placement) -> Selection:
         if recount <= best:
             objections[recount - 1 : best + 1] = ["", *[STEADY_STATES] * (best + 1 - recount)]
             best = recount - 1
-        penalty = _auto_penalties(fits)
+        penalty = np.array([_auto_penalty(fits.problem, each) for each in fits.candidates])
     else:
         objections = [
             FEW_ROWS * starved(fits.problem, each).any().item() for each in fits.candidates
@@ -84,43 +82,40 @@ def _choose(request: Request, fits: Fits, placement: Placement) -> Selection:
     )
 
 
-def _auto_penalties(fits: Fits) -> np.ndarray:
+def _auto_penalty(problem: Problem, fit: Candidate) -> float:
     """Return BIC's price per row, with a price on narrow modes and a floor under each mode's.
 
     BIC takes every parameter to be known to 1/√n of its range. A narrow mode's are pinned far more
     finely, and had that many more ways to meet a few rows by chance. The noise levels pay only
     for that, since the fit draws them together.
     """
-    problem, prices = fits.problem, []
-    for each in fits.candidates:
-        narrowness = np.log(np.maximum(_NARROW * problem.conditioning.scale / each.noise.level, 1))
-        nats = each.n_parameters(pooled_noise=True) * np.log(problem.n_counted) / 2
-        nats += (problem.data.n_regressors + 1) * narrowness.sum()
-        prices.append(nats / problem.n_counted + LEAST_GAIN * len(each.theta))
-    return np.array(prices)
+    narrowness = np.log(np.maximum(_NARROW * problem.conditioning.scale / fit.noise.level, 1))
+    nats = fit.n_parameters(pooled_noise=True) * np.log(problem.n_counted) / 2
+    nats += (problem.data.n_regressors + 1) * narrowness.sum()
+    return float(nats / problem.n_counted + LEAST_GAIN * len(fit.theta))
+
+
+def _auto_score(fits: Fits, index: int) -> float:
+    return fits.errors[index] + _auto_penalty(fits.problem, fits.candidates[index])
 
 
 def _best_without_flaws(fits: Fits) -> tuple[int, list[str]]:
     """Return the place of the best fit whose modes are all real, and what rules out others."""
-    objections = [""] * len(fits.candidates)
+    best, objections, score = 0, [""] * len(fits.candidates), partial(_auto_score, fits)
 
     def flaws(candidate: Candidate) -> Iterator[tuple[int, str]]:
-        wary = any(objections[: len(candidate.theta) - 1])
+        # Too few modes can look flawed too, so a sound fit clears the record of those below it.
+        wary = any(objections[best + 1 : len(candidate.theta) - 1])
         return find_flaws(fits.problem, candidate, fits.settings.seed, wary)
 
-    def score(index: int) -> float:
-        return fits.errors[index] + _auto_penalties(fits)[index]
-
-    best = 0
     for index in range(1, len(objections)):
         if score(index) < score(best):
             objections[index] = next((why for _, why in flaws(fits.candidates[index])), "")
             best = best if objections[index] else index
 
     # A fit may spend one mode on a flaw and still hold a true mode that the smaller fits missed.
-    for index in [each for each in range(best + 2, len(objections)) if objections[each]][
-        :_REDUCTIONS
-    ]:
+    flawed = [index for index in range(best + 2, len(objections)) if objections[index]]
+    for index in flawed[:_REDUCTIONS]:
         kept = sorted(set(range(index + 1)) - {mode for mode, _ in flaws(fits.candidates[index])})
         if len(kept) > best + 1 and fits.reduce(index + 1, kept, lambda fit: not any(flaws(fit))):
             objections[len(kept) - 1] = ""
@@ -131,47 +126,11 @@ def _best_without_flaws(fits: Fits) -> tuple[int, list[str]]:
 def _past_steady_states(request: Request, fits: Fits, n_modes: int, placement: Placement) -> int:
     """Count again under a Markov law, if one mode may only be the others' steady states."""
     settings = as_mixture(fits.settings)
-    if (
-        settings.switching != Arbitrary.name
-        or settings.counts_all_rows
-        or not fits.is_still(n_modes)
-    ):
+    if settings.counts_all_rows or not fits.is_still(n_modes):
         return n_modes
     chains = replace(settings, switching=Markov.name, n_modes=n_modes)
     aside = replace(request, models=False, progress=Progress(False))
     (recount,) = by_penalty(aside, [fits.problem.data], chains, placement.alone())
     # Where modes do not persist, a chain pays for idle transitions, and so counts too few.
-    better = recount.scores.min() < (fits.errors + _auto_penalties(fits))[n_modes - 1]
+    better = recount.scores.min() < _auto_score(fits, n_modes - 1)
     return recount.n_modes if better else n_modes
-
-
-def by_holdout(
-    request: Request, datasets: Sequence[Dataset], settings: Settings, placement: Placement
-) -> list[Selection]:
-    """Choose by the predictive likelihood of contiguous blocks, each held out in its turn."""
-    placement = placement if len(datasets) == 1 else placement.alone()
-    return [_cross_validate(request, data, settings, placement) for data in datasets]
-
-
-def _cross_validate(
-    request: Request, data: Dataset, settings: Settings, placement: Placement
-) -> Selection:
-    counted = posed(data, settings, placement).counted
-    rows = np.arange(data.n_rows) if counted is None else np.flatnonzero(counted)
-    # Each fold is spread over the record, so that a mode which lasts a while is not all in one.
-    fold = np.arange(len(rows)) * min(_BLOCKS, len(rows)) // len(rows) % FOLDS
-    losses = []
-    for held in range(FOLDS):
-        training, test = data.take(rows[fold != held]), data.take(rows[fold == held])
-        (fits,) = fit_counts(request, [training], settings, placement, 4)
-        losses.append([-each.log_likelihood(test) for each in fits.candidates])
-    error = np.array([sum(each) for each in zip(*losses, strict=False)]) / len(rows)
-    counts = np.arange(1, len(error) + 1)
-    if request.fixed:
-        counts, error = counts[-1:], error[-1:]
-    penalty = counts * (LEAST_GAIN + _TIE / len(rows))
-    selection = Selection("holdout", counts, error, penalty, error + penalty, ("",) * len(counts))
-    if not request.models:
-        return selection
-    (model,) = fit_batch([data], replace(settings, n_modes=selection.n_modes), placement)
-    return replace(selection, fitted=model)

@@ -13,7 +13,8 @@ from jaxswitch.engine.placement import Placement
 from jaxswitch.estimators.estimate import Settings
 from jaxswitch.fitting import Failure, FitWarning
 from jaxswitch.fitting.many import map_batches, warn_by_index
-from jaxswitch.selection.likelihood import by_holdout, by_penalty
+from jaxswitch.selection.holdout import by_holdout
+from jaxswitch.selection.likelihood import by_penalty
 from jaxswitch.selection.request import Request
 from jaxswitch.selection.result import Selection
 from jaxswitch.text import counted

@@ -19,7 +19,7 @@ from jaxswitch.fitting import FitWarning
 from jaxswitch.fitting.arguments import MAX_MODES
 from jaxswitch.fitting.assembly import fit_batch
 from jaxswitch.model import Model
-from jaxswitch.selection.fits import as_mixture, posed
+from jaxswitch.selection.counts import as_mixture, posed
 from jaxswitch.selection.likelihood import LEAST_GAIN
 from jaxswitch.selection.modes import select_each
 from jaxswitch.selection.request import Request
@@ -109,6 +109,8 @@ def select_orders(
         for orders, each in zip(grid, selections, strict=True):
             if not each:
                 raise type(each.error)(f"with {orders}: {each.error}")
+        if criterion == "holdout":
+            selections = list(map(_with_price_on_lags, selections, common))
         return selections, int(_chosen(selections, "scores").argmin())
 
     def fitted(data: Dataset, settings: Settings, n_modes: int) -> Model:
@@ -127,9 +129,7 @@ def select_orders(
     chains, winner = replace(mixture, switching=Markov.name), selections[best]
     unknown = automatic and "switching" not in options and winner.n_modes > 1
     if unknown and _persists(winner, fitted(common[best], chains, winner.n_modes)):
-        # A spare count lets the chain's own choice fall short of its limit.
-        most = min(most, int(_chosen(selections, "counts").max()) + 1)
-        selections, best = compare(replace(request, settings=replace(chains, n_modes=most)))
+        selections, best = compare(replace(request, settings=chains))
         remarks.append(
             "the modes persist, which makes needless lags look useful under arbitrary switching, "
             "so the orders were compared with switching='markov'; use that for the model too"
@@ -156,9 +156,15 @@ def _chosen(selections: Sequence[Selection], name: str) -> np.ndarray:
     return np.array([getattr(each, name)[each.best] for each in selections])
 
 
+def _with_price_on_lags(selection: Selection, data: Dataset) -> Selection:
+    """Held-out scores are level past the true orders, so each coefficient must gain a nat."""
+    price = selection.n_modes * data.n_outputs * data.n_regressors / data.n_rows
+    return replace(selection, penalty=selection.penalty + price, scores=selection.scores + price)
+
+
 def _clear_of(outliers: np.ndarray, data: Dataset, lags: int) -> np.ndarray:
     """Which rows are no outlier and, if that leaves half of them, have none among their lags."""
-    key = data.record << 40 | data.position
+    key = _keys(data)
     clear = ~np.isin(key, key[outliers, None] + np.arange(lags + 1))
     return clear if clear.mean() > 0.5 else ~outliers
 
@@ -185,9 +191,14 @@ def _values(name: str, given: Any) -> list[Any]:
     return values
 
 
+def _keys(data: Dataset) -> np.ndarray:
+    """Name each row by its record and its place in it, so that the next sample has the next key."""
+    return data.record << 40 | data.position
+
+
 def _on_common_rows(datasets: Sequence[Dataset], request: Request, devices: Any) -> list[Dataset]:
     """Keep the rows that no candidate loses to its lags or to gaps, or sets aside."""
-    keys = [data.record << 40 | data.position for data in datasets]
+    keys = [_keys(data) for data in datasets]
     usable = []
     for data, key in zip(datasets, keys, strict=True):
         problem = posed(data, request.settings_for(data), Placement.choose(data.columns, devices))

@@ -31,7 +31,7 @@ class Progress:
     @contextmanager
     def running(self, total: int) -> Iterator[None]:
         """Expect `total` fits, and take the bar away afterwards."""
-        self._total = total
+        self._done, self._total, self._bar = 0, total, None
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         if self._shown or (self._shown is None and watched):
             self._due = time.monotonic() + (0 if self._shown else _QUIET_SECONDS)

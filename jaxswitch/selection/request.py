@@ -91,7 +91,7 @@ def _for_k_linreg(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_structural(settings: Settings, bound: dict[str, Any]) -> None:
-    from jaxswitch.bounds.structural import checked_output_bound, checked_radii
+    from jaxswitch.bounds.arguments import checked_output_bound, checked_radii
 
     if not isinstance(settings.loss, Squared) or not isinstance(settings.optimizer, Alternating):
         raise ValueError(

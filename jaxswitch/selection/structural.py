@@ -38,7 +38,7 @@ def by_structural_risk(
     objectives = [MinimumOfErrors.of(each, most, most, Squared()) for each in batch.problems]
     ladder = Ladder(batch, objectives, settings)
     # C lines cut noise into C bands, which divides its size by about C.
-    ladder.climb(lambda n: math.log(n / (n - 1)), _PASSES, request.progress.advance)
+    ladder.climb(lambda n, _: math.log(n / max(n - 1, 1)), _PASSES, request.progress.advance)
 
     risks: dict[int, StructuralRisk] = {}
     moved = list(range(len(batch)))

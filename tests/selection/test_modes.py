@@ -103,6 +103,26 @@ def test_a_switching_law_is_kept(lines, switching, criterion):
 
 
 @pytest.mark.slow
+def test_a_chain_makes_room_for_many_modes_that_overlap():
+    """Fits with two and three modes look flawed here, which must not count against seven."""
+    rng = np.random.default_rng([7, 3000, 7, 4])
+    X, theta = rng.uniform(-1, 1, (3000, 3)), rng.uniform(-2, 2, (7, 4))
+    modes = np.repeat(rng.choice(7, 3000), 25)[:3000]
+    y = (theta[modes, :3] * X).sum(axis=1) + theta[modes, 3] + rng.normal(0, 0.5, 3000)
+    data = jsw.regression(X, y)
+    selection = jsw.select_modes(data, switching="markov")
+    assert (selection.n_modes, len(selection.scores)) == (7, 10)
+    told = np.array([np.linalg.lstsq(data.X[modes == k], y[modes == k])[0] for k in range(7)])
+    assert nmse(selection.model, theta) < 2 * nmse(told, theta)
+    assert np.diag(selection.model.switching.transition).min() > 0.9
+
+
+def test_a_chain_needs_consecutive_rows(three):
+    with pytest.raises(ValueError, match="needs consecutive rows"):
+        jsw.select_modes(three.take(np.arange(0, 600, 2)), switching="markov")
+
+
+@pytest.mark.slow
 def test_several_outputs_share_their_modes(lines):
     first, second = lines(3), lines(3, sd=0.3, noise=lambda rng, x: rng.laplace(size=len(x)))
     data = jsw.regression(first.X[:, 0], np.column_stack([first.y, -100 * second.y]))

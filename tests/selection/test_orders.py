@@ -43,6 +43,13 @@ def test_the_papers_orders_are_found(criterion):
 
 
 @pytest.mark.slow
+def test_a_needless_lag_does_not_win_held_out_rows_by_chance():
+    for run in simulate(THETA, 500, na=1, nb=1, noise_sd=0.1, seed=range(12)):
+        selection = jsw.select_orders(run.y, run.u, na=1, nb=[1, 2], n_modes=2, criterion="holdout")
+        assert selection.orders["nb"] == 1
+
+
+@pytest.mark.slow
 def test_spikes_do_not_buy_lags():
     run = simulate([[0.9, 0.5], [0.5, 1.0]], 1500, na=1, nb=1, noise_sd=0.1)
     rng = np.random.default_rng(0)
