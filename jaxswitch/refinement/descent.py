@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
-from jaxswitch.engine.kernels import kernel
 from jaxswitch.precision import double_precision
-from jaxswitch.refinement.coordinates import Coordinates
+from jaxswitch.refinement.coordinates import Coordinates, Trajectory
 from jaxswitch.refinement.shooting import Shots
 
 # Beyond this many parameters, a Jacobian costs more than the steps that it saves.
@@ -20,6 +18,7 @@ _MOST_FOR_NEWTON = 400
 _ADAM_STEPS_PER_STEP = 5
 _FIRST_RATE = 0.03
 _TOLERANCE, _MOST_DAMPING = 1e-4, 1e12
+_TINY = 1e-30
 
 
 class Iterate(NamedTuple):
@@ -29,6 +28,18 @@ class Iterate(NamedTuple):
     cost: float
 
 
+class Bowl(NamedTuple):
+    """Half a cost's gradient, and the eigenvalues and eigenvectors of half its Hessian."""
+
+    gradient: np.ndarray
+    curvatures: np.ndarray
+    axes: np.ndarray
+
+    def step(self, damping: float) -> np.ndarray:
+        """Return the step to the bottom, with every curvature raised by `damping`."""
+        return -self.axes @ (self.gradient @ self.axes / (np.abs(self.curvatures) + damping))
+
+
 class Cost(NamedTuple):
     """The logarithm of the squared free-run error, plus a ridge on the modes' moves.
 
@@ -36,25 +47,36 @@ class Cost(NamedTuple):
     """
 
     coordinates: Coordinates
-    blocks: list[Shots]
+    shots: list[Shots]
     ridge: float
 
-    def expand(self, move: np.ndarray, order: int) -> tuple[Any, ...]:
-        """Return the cost, half its gradient and, for `order=2`, half its Gauss–Newton Hessian.
+    def at(self, move: np.ndarray) -> tuple[float, list[Trajectory]]:
+        """Return the cost, which is infinite where a run has overflowed, and the runs."""
+        with np.errstate(all="ignore"):
+            runs = [run for each in self.shots for run in self.coordinates.run(move, each)]
+            value = np.log(sum(run.cost() for run in runs) + _TINY) + self._ridges @ move**2
+        return float(np.fmin(value, np.inf)), runs
 
-        The cost is infinite where the run or its derivatives have overflowed.
-        """
-        term = _normal_equations if order == 2 else _gradient
-        terms = jax.device_get([term(self.coordinates, move, shots) for shots in self.blocks])
+    def gradient(self, move: np.ndarray, runs: list[Trajectory]) -> np.ndarray | None:
+        """Return half the gradient, unless it overflows."""
+        with np.errstate(all="ignore"):
+            total = sum(run.gradient() for run in runs) / (sum(run.cost() for run in runs) + _TINY)
+        return total + self._ridges * move if np.isfinite(total).all() else None
+
+    def bowl(self, move: np.ndarray, runs: list[Trajectory]) -> Bowl | None:
+        """Return the Gauss–Newton approximation, unless it overflows."""
+        with np.errstate(all="ignore"):
+            total = reduce(np.add, (run.products() for run in runs))
+            total /= total[-1, -1] + _TINY
+        if not np.isfinite(total).all():
+            return None
+        hessian = total[:-1, :-1] + np.diag(self._ridges)
+        return Bowl(total[-1, :-1] + self._ridges * move, *np.linalg.eigh(hessian))
+
+    @property
+    def _ridges(self) -> np.ndarray:
         theta = self.coordinates.theta
-        ridge = self.ridge / len(theta) * (np.arange(len(move)) < theta.size)
-        with np.errstate(over="ignore", invalid="ignore"):
-            squares, *slopes = (np.sum(each, axis=0) for each in zip(*terms, strict=True))
-            squares += 1e-30
-            priors = ridge * move, np.diag(ridge)
-            slopes = [each / squares + prior for each, prior in zip(slopes, priors, strict=False)]
-        finite = np.isfinite(squares) and all(np.isfinite(each).all() for each in slopes)
-        return math.log(squares) + ridge @ move**2 if finite else math.inf, *slopes
+        return self.ridge / len(theta) * (np.arange(self.coordinates.size) < theta.size)
 
 
 def descend(cost: Cost, move: np.ndarray, steps: int) -> Iterator[Iterate]:
@@ -64,18 +86,20 @@ def descend(cost: Cost, move: np.ndarray, steps: int) -> Iterator[Iterate]:
 
 def levenberg_marquardt(cost: Cost, move: np.ndarray, steps: int) -> Iterator[Iterate]:
     """Take damped Gauss–Newton steps, which cross the narrow valleys that slow poles make."""
-    value, gradient, hessian = cost.expand(move, 2)
+    value, runs = cost.at(move)
     yield Iterate(move, value)
+    if not math.isfinite(value) or (bowl := cost.bowl(move, runs)) is None:
+        return
     damping = 1.0
-    for _ in range(steps if math.isfinite(value) else 0):
-        curvatures, axes = np.linalg.eigh(hessian)
-        trial = move - axes @ (gradient @ axes / (np.abs(curvatures) + damping))
-        after, *slopes = cost.expand(trial, 2)
-        if after < value:
+    for _ in range(steps):
+        trial = move + bowl.step(damping)
+        after, runs = cost.at(trial)
+        if 0 < value - after < _TOLERANCE:
             yield Iterate(trial, after)
-            if value - after < _TOLERANCE:
-                return
-            move, value, (gradient, hessian), damping = trial, after, slopes, damping / 3
+            return
+        if after < value and (onward := cost.bowl(trial, runs)) is not None:
+            yield Iterate(trial, after)
+            move, value, bowl, damping = trial, after, onward, damping / 3
         elif (damping := 5 * damping) > _MOST_DAMPING:
             return
 
@@ -89,24 +113,13 @@ def adam(cost: Cost, move: np.ndarray, steps: int) -> Iterator[Iterate]:
         state = optimizer.init(move)
     best, rate = Iterate(move, math.inf), _FIRST_RATE
     for step in range(total):
-        value, gradient = cost.expand(move, 1)
+        value, runs = cost.at(move)
         if value < best.cost or not step:
             yield (best := Iterate(move, value))
-        if value > best.cost + 1 or not math.isfinite(value):  # It has overshot, or diverged.
+        gradient = cost.gradient(move, runs) if value < best.cost + 1 else None
+        if gradient is None:  # It has overshot, or diverged.
             move, rate = best.move, rate / 2
             continue
         with double_precision():
             direction, state = optimizer.update(gradient, state)
         move = move - rate * (1 - step / total) * np.asarray(direction)
-
-
-@kernel
-def _normal_equations(coordinates: Coordinates, move: Array, shots: Shots) -> tuple[Array, ...]:
-    jacobian, errors = coordinates.linearised(move, shots)
-    return errors @ errors, errors @ jacobian, jacobian.T @ jacobian
-
-
-@kernel
-def _gradient(coordinates: Coordinates, move: Array, shots: Shots) -> tuple[Array, ...]:
-    errors, pull_back = jax.vjp(lambda at: coordinates.errors(at, shots), move)
-    return errors @ errors, pull_back(errors)[0]

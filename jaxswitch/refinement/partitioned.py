@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
-from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.flatten_util import ravel_pytree
 
-from jaxswitch.dynamics.recursion import free_run, shifted
-from jaxswitch.dynamics.simulation import lags
+from jaxswitch.dynamics.linear import lags
 from jaxswitch.engine.problem import Problem
 from jaxswitch.model import Model
 from jaxswitch.pytrees import pytree
-from jaxswitch.refinement.coordinates import Coordinates, stride
+from jaxswitch.refinement.blend import Blend, Blurred, Slopes, past_outputs
+from jaxswitch.refinement.coordinates import Coordinates, Trajectory, stride
 from jaxswitch.refinement.shooting import Shots
 from jaxswitch.switching import Piecewise
 from jaxswitch.switching.piecewise.features import Features
@@ -34,7 +30,7 @@ class Partitioned(Coordinates):
         gate: The model's gate on the features, of unit length; (modes, features).
         turns: The change in it for a unit move, (features, features). These follow the
             standardised regressors. Along whitened ones a boundary could chase the noise between
-            two nearly equal lags.
+            two nearly equal lags. With no rows here, the gate is held.
         features: Gives the features from `[x, 1]`.
         sharpness: The length that the gate is held at; a boundary's width is about its inverse.
     """
@@ -53,81 +49,102 @@ class Partitioned(Coordinates):
 
     @property
     def size(self) -> int:
-        return self.theta.size + self.gate.size
+        return self.theta.size + len(self.gate) * len(self.turns)
 
     def at(self, sharpness: float) -> Self:
         """Return the same coordinates with boundaries of another width."""
         return replace(self, sharpness=float(sharpness))
 
     def hard(self, move: np.ndarray) -> Self:
-        """Return coordinates in which the regions are hard, and stay where `move` puts them."""
-        return replace(self, gate=self._gate(move), turns=0 * self.turns, sharpness=1e12)
+        """Return coordinates of the modes alone, in hard regions where `move` puts them."""
+        return replace(self, gate=self._gate(move), turns=self.turns[:0], sharpness=1e12)
 
     def model(self, original: Model, move: np.ndarray) -> Model:
         scores = _STORED_SHARPNESS * self._gate(move) @ self.features
         law = Piecewise(original.shares, scores)
         return replace(original, coefficients=self.coefficients(move), switching=law)
 
-    def errors(self, move: Array, shots: Shots) -> Array:
-        parts = self._parts(move)
-        x = self._regressors(parts, shots)
-        return _weighted(jax.vmap(partial(_row, parts))(x, shots.weight), shots).ravel()
+    def blurred(self, move: np.ndarray) -> Blurred:
+        """Return what is run after a move, in the user's units."""
+        gate = self.sharpness * self._gate(move) @ self.features
+        return Blurred(self.coefficients(move), gate, self.na)
 
-    def linearised(self, move: Array, shots: Shots) -> tuple[Array, Array]:
-        # Each row is differentiated by itself, and a linear recursion joins them. That is several
-        # times faster than carrying every tangent through the softmax.
-        (flat, unflatten), n, q = ravel_pytree(self._parts(move)), sum(self.na), len(self.na)
-        x = self._regressors(unflatten(flat), shots)
-        slopes = jax.jacrev(lambda at, *row: (_row(unflatten(at), *row),) * 2, (0, 1), has_aux=True)
-        (direct, fed_back), terms = jax.vmap(partial(slopes, flat))(x, shots.weight)
+    def run(self, move: np.ndarray, shots: Shots) -> list[Trajectory]:
+        model = self.blurred(move)
+        pasts = np.asarray(past_outputs(model, shots.x, shots.restart)).T
+        return [
+            _BlendedRun(self, move, Blend(model, each, past[:, : len(each.age)]))
+            for each, past in zip(shots.stretches, pasts, strict=False)
+        ]
 
-        def step(past: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-            direct, fed_back, restart = row
-            past = jnp.where(restart, 0, past)
-            total = direct + (past * fed_back[:, None]).sum(axis=-1)
-            return shifted(past, total[:q].T, self.na), total
+    def turning(self, move: np.ndarray) -> np.ndarray:
+        """Differentiate the gate on the features in the gate's moves, (gate's size, moves).
 
-        rows = direct, fed_back[..., :n], shots.restart
-        totals = jax.lax.scan(step, jnp.zeros((len(flat), n)), rows)[1]
-        totals *= jnp.pad(shots.weight, ((0, 0), (0, 1)), constant_values=1)[..., None]
-        chain = jax.jacfwd(lambda at: ravel_pytree(self._parts(at))[0])(move)
-        return totals.reshape(-1, len(flat)) @ chain, _weighted(terms, shots).ravel()
+        Shifts that all the modes share are left in, since the softmax ignores them.
+        """
+        modes, turned = len(self.gate), self._turned(move)
+        unit = _unit(turned).ravel()
+        across = np.eye(len(unit)) - np.outer(unit, unit) / modes
+        return across @ np.kron(np.eye(modes), self.turns.T) * self.sharpness / _length(turned)
 
-    def _parts(self, move: Array) -> tuple[Array, Array]:
-        return self.coefficients(move), self.sharpness * self._gate(move) @ self.features
+    def _gate(self, move: np.ndarray) -> np.ndarray:
+        return _unit(self._turned(move))
 
-    def _regressors(self, parts: tuple[Array, Array], shots: Shots) -> Array:
-        """The regressors of the free run, shown by further outputs that copy the lagged ones."""
-        (theta, gate), n = parts, sum(self.na)
-        modes, q, p = theta.shape
-        copying = jnp.concatenate([theta, np.tile(np.eye(n, p), (modes, 1, 1))], axis=1)
-        run = free_run(copying, shots.x, shots.restart, self.na, partial(_blend, gate))
-        return jnp.concatenate([run[:, q:], shots.x[:, n:]], axis=1)
-
-    def _gate(self, move: Any) -> Any:
-        return _unit(self.gate + move[self.theta.size :].reshape(self.gate.shape) @ self.turns)
+    def _turned(self, move: np.ndarray) -> np.ndarray:
+        steps = move[self.theta.size :].reshape(len(self.gate), len(self.turns))
+        return self.gate + steps @ self.turns
 
 
-def _blend(gate: Array, x: Array) -> Array:
-    return jax.nn.softmax((gate[:, :-1] * x).sum(axis=1) + gate[:, -1])
+class _BlendedRun(NamedTuple):
+    """A `Trajectory`. Each row is differentiated by itself, and a linear recursion joins them."""
+
+    coordinates: Partitioned
+    move: np.ndarray
+    blend: Blend
+
+    def cost(self) -> float:
+        return self.blend.cost()
+
+    def gradient(self) -> np.ndarray:
+        slopes, white, z = self._linearised()
+        pull = slopes.feedback.backward(slopes.terms)
+        modes = white @ (slopes.by_output * pull)[..., None]
+        gate = (slopes.by_score * pull) @ z.T
+        return np.append(modes, gate.ravel() @ self.coordinates.turning(self.move))
+
+    def products(self) -> np.ndarray:
+        (slopes, white, z), size = self._linearised(), self.coordinates.size
+        n = self.coordinates.theta.size
+
+        def direct(span: slice, out: np.ndarray) -> None:
+            modes = out[:n].reshape(*self.coordinates.theta.shape, -1)
+            np.multiply(slopes.by_output[:, :, None, span], white[..., span], out=modes)
+            if size > n:
+                gate = out[n:].reshape(*self.coordinates.gate.shape, -1)
+                np.multiply(slopes.by_score[:, None, span], z[:, span], out=gate)
+
+        total, pull = np.zeros((size, size)), np.zeros(size)
+        for span, jacobian in slopes.feedback.forward(direct, size):
+            total += jacobian @ jacobian.T
+            pull += jacobian @ slopes.terms[span]
+        total = np.block([[total, pull[:, None]], [pull, slopes.terms @ slopes.terms]])
+        if size > n:
+            turning = self.coordinates.turning(self.move)
+            total[n:-1] = turning.T @ total[n:-1]
+            total[:, n:-1] = total[:, n:-1] @ turning
+        return total
+
+    def _linearised(self) -> tuple[Slopes, np.ndarray, np.ndarray]:
+        """The slopes, what a mode's moves multiply at each term, and the gate's features there."""
+        slopes = self.blend.linearised(with_scatter=bool(len(self.coordinates.turns)))
+        stride, features = self.coordinates.stride, self.coordinates.features
+        return slopes, stride @ slopes.x, features[:, :-1] @ slopes.x + features[:, -1:]
 
 
-def _row(parts: tuple[Array, Array], x: Array, weight: Array) -> Array:
-    """One row's blended outputs, and last the modes' weighted scatter about them.
-
-    A blend can fit what no choice of one mode can. With the scatter, a row costs what it would if
-    it drew one mode by the gate's weights, so that blending does not pay.
-    """
-    outputs, chances = (parts[0] * x).sum(axis=-1), _blend(parts[1], x)[:, None]
-    y = (chances * outputs).sum(axis=0)
-    return jnp.append(y, jnp.sqrt((chances * jnp.square((outputs - y) * weight)).sum() + 1e-40))
-
-
-def _weighted(terms: Array, shots: Shots) -> Array:
-    return jnp.concatenate([shots.errors(terms[:, :-1]), terms[:, -1:]], axis=1)
-
-
-def _unit(gate: Any) -> Any:
+def _unit(gate: np.ndarray) -> np.ndarray:
     """Fix a gate's length, so that `sharpness` alone sets the width of its boundaries."""
-    gate = gate - gate.mean(axis=0)
-    return gate / ((gate * gate).sum(axis=1).mean() + 1e-30) ** 0.5
+    return (gate - gate.mean(axis=0)) / _length(gate)
+
+
+def _length(gate: np.ndarray) -> float:
+    return math.sqrt(gate.var(axis=0).sum() + 1e-30)

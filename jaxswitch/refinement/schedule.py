@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
+from functools import partial
 
 import numpy as np
 
 from jaxswitch.engine.problem import Problem
 from jaxswitch.model import Model
-from jaxswitch.refinement.coordinates import Averaged, Coordinates
+from jaxswitch.refinement.averaged import Averaged
+from jaxswitch.refinement.coordinates import Coordinates
 from jaxswitch.refinement.descent import Cost, Iterate, descend
 from jaxswitch.refinement.partitioned import Partitioned
-from jaxswitch.refinement.shooting import WHOLE, Shots, shoot
+from jaxswitch.refinement.shooting import WHOLE, Shots, shoot, spreads
 from jaxswitch.switching.piecewise.features import Features, regressors_in
 
 # Tuned on one trajectory alone, regions learn it by heart and fail from any other first state.
@@ -20,7 +22,7 @@ _SHORT_HORIZONS = (4, 16, 64)
 _SHARPNESSES = (5.0, 15.0, 50.0)
 _RIDGE = 0.01
 _STEPS, _FINAL_STEPS = 25, 50
-_BLOCKS, _FINAL_BLOCKS = 3, 32
+_STRETCHES, _FINAL_STRETCHES = 3, 32
 _MOST_CUTS, _FINALISTS = 6, 2
 
 Stage = Generator[Model, None, Iterate]
@@ -31,8 +33,9 @@ class Schedule:
 
     def __init__(self, model: Model, problem: Problem) -> None:
         self.model, self.problem = model, problem
-        self.varied = shoot(problem.data, _HORIZONS, _BLOCKS)
-        self.whole = shoot(problem.data, [WHOLE], _FINAL_BLOCKS)
+        self.shoot = partial(shoot, problem.data, spreads(problem.data))
+        self.varied = self.shoot(_HORIZONS, _STRETCHES)
+        self.whole = self.shoot([WHOLE], _FINAL_STRETCHES)
 
     def __iter__(self) -> Iterator[Model]:
         gate = self.model.switching.gate
@@ -57,7 +60,8 @@ class Schedule:
             for sharpness in _SHARPNESSES[1:]:
                 last = yield from self._stage(start.at(sharpness), last.move, self.varied)
             hard = start.hard(last.move)
-            finalists.append((hard, (yield from self._stage(hard, last.move, self.varied))))
+            move = last.move[: hard.size]
+            finalists.append((hard, (yield from self._stage(hard, move, self.varied))))
         hard, last = min(finalists, key=lambda pair: pair[1].cost)
         yield from self._finish(hard, last.move)
 
@@ -65,11 +69,11 @@ class Schedule:
         self,
         coordinates: Coordinates,
         move: np.ndarray,
-        blocks: list[Shots],
+        shots: list[Shots],
         ridge: float = _RIDGE,
         steps: int = _STEPS,
     ) -> Stage:
-        for last in descend(Cost(coordinates, blocks, ridge), move, steps):
+        for last in descend(Cost(coordinates, shots, ridge), move, steps):
             yield coordinates.model(self.model, last.move)
         return last
 
@@ -83,9 +87,9 @@ class Schedule:
         """
         move = np.zeros(coordinates.size)
         for horizon in _SHORT_HORIZONS:
-            if next(descend(Cost(coordinates, self.varied, 0.0), move, 1)).cost < 0:
+            if Cost(coordinates, self.varied, 0.0).at(move)[0] < 0:
                 break
-            short = shoot(self.problem.data, [horizon], _BLOCKS)
+            short = self.shoot([horizon], _STRETCHES)
             *_, (move, _) = descend(Cost(coordinates, short, _RIDGE), move, _STEPS)
         return move
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxswitch.data import Dataset
 from jaxswitch.dynamics.prediction import measured_outputs, measured_regressors
-from jaxswitch.dynamics.simulation import host, simulate
+from jaxswitch.dynamics.simulation import host
 from jaxswitch.engine.placement import Placement
 from jaxswitch.engine.problem import Batch, prepare, sample_size
 from jaxswitch.estimators.estimate import Settings
@@ -20,13 +20,11 @@ from jaxswitch.fitting.arguments import check_data, check_settings
 from jaxswitch.fitting.assembly import assemble
 from jaxswitch.model import Model
 from jaxswitch.parts.sentinels import without_sentinels
+from jaxswitch.refinement.judging import Judge
 from jaxswitch.refinement.schedule import Schedule
 from jaxswitch.refinement.shooting import spreads
 from jaxswitch.switching.piecewise.estimation import fit_noise_in_regions
 
-# A smaller gain could be undone by rounding, when the modes are renumbered.
-_LEAST_GAIN = 1 - 1e-9
-_STRETCHES = 32
 _MOST_SPIKES = 0.25
 
 
@@ -67,28 +65,17 @@ def refine(model: Model, data: Dataset, *, validation: Dataset | None = None) ->
     judged = _without_spikes(model, scored)
     rows = judged if validation is None else _without_spikes(model, without_sentinels(data, aside))
 
-    best, (least, limit), limits = model, _errors(model, judged), _errors(model, scored)
     problem = prepare(rows, sample_size(rows, model.n_modes), 0, count_all=True)
     with jax.default_device(host()):
-        for candidate in Schedule(model, problem):
-            error, plain = _errors(candidate, judged)
-            is_better = error < _LEAST_GAIN * least and plain <= limit
-            if is_better and (judged is scored or (_errors(candidate, scored) <= limits).all()):
-                best, least = candidate, error
+        judge = Judge(model, judged)
+        best = judge.best(
+            Schedule(model, problem), None if judged is scored else Judge(model, scored)
+        )
     is_random = model.n_modes > 1 and model.switching.gate is None
-    if best is model or (is_random and not _beyond_chance(model, best, judged)):
+    if best is model or (is_random and not judge.beyond_chance(best)):
         return model
     best = _described(best, data, settings)
     return replace(best, report=replace(best.report, refined=True))
-
-
-def _errors(model: Model, data: Dataset) -> np.ndarray:
-    """The free run's error in standard deviations, and in plain units."""
-    y, spread = measured_outputs(data), spreads(data)
-    with np.errstate(over="ignore", invalid="ignore"):
-        each = np.linalg.norm((simulate(model, data) - y) / spread, axis=0)
-        both = np.linalg.norm([each, each * (spread / spread.max())], axis=1)
-    return np.fmin(both, np.inf)
 
 
 def _without_spikes(model: Model, data: Dataset) -> Dataset:
@@ -102,21 +89,6 @@ def _without_spikes(model: Model, data: Dataset) -> Dataset:
     misses = np.abs(measured_outputs(data).T - model.coefficients @ measured_regressors(data))
     spikes = outliers & (misses > spreads(data.take(~outliers))[:, None]).any(axis=1).all(axis=0)
     return data.take(~spikes) if 0 < spikes.mean() <= _MOST_SPIKES else data
-
-
-def _beyond_chance(before: Model, after: Model, data: Dataset) -> bool:
-    """Whether the free run gains steadily along the rows, by a paired t-test over stretches.
-
-    The error of an expected output is mostly the modes' own randomness. Fitting k parameters to
-    that alone gives a t of about √k / 2.
-    """
-    y, spread = measured_outputs(data), spreads(data)
-    first = np.unique(np.arange(_STRETCHES) * len(data) // _STRETCHES)
-    with np.errstate(over="ignore", invalid="ignore"):
-        squares = [(((simulate(each, data) - y) / spread) ** 2).sum(1) for each in (before, after)]
-        old, new = np.log(np.fmin(np.add.reduceat(squares, first, axis=1), 1e300) + 1e-300)
-    threshold = 2 + math.sqrt(before.coefficients[0].size) / 2
-    return bool((old - new).mean() * math.sqrt(len(first) - 1) > threshold * (old - new).std())
 
 
 def _described(tuned: Model, data: Dataset, settings: Settings) -> Model:

@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 import pytest
-from scipy.optimize import least_squares
+from scipy.optimize import approx_fprime, least_squares
 from scipy.signal import lfilter
+from scipy.special import softmax
 
 import jaxswitch as jsw
 from jaxswitch.dynamics.divergence import DivergenceWarning
 from jaxswitch.engine.problem import prepare
-from jaxswitch.precision import double_precision
-from jaxswitch.refinement.coordinates import Averaged
+from jaxswitch.refinement.averaged import Averaged
 from jaxswitch.refinement.descent import Cost, adam, levenberg_marquardt
+from jaxswitch.refinement.judging import Judge
 from jaxswitch.refinement.partitioned import Partitioned
-from jaxswitch.refinement.shooting import WHOLE, shoot
+from jaxswitch.refinement.shooting import WHOLE, shoot, spreads
 from jaxswitch.switching.piecewise.features import Features
 
 THETA = np.array([[0.9, 0.3, 0.0], [0.6, 1.0, 0.3]])
@@ -103,10 +103,10 @@ def test_one_mode_reaches_the_output_error_estimate(linear):
 
 def test_adam_reaches_the_minimum_that_gauss_newton_does(linear):
     coordinates = Averaged.of(linear, prepare(linear.data, 2048, 0))
-    cost = Cost(coordinates, shoot(linear.data, [WHOLE], 1), 0.0)
+    cost = Cost(coordinates, shoot(linear.data, spreads(linear.data), [WHOLE], 1), 0.0)
     ends = [list(method(cost, np.zeros(3), 25))[-1].cost for method in (adam, levenberg_marquardt)]
     assert ends[0] == pytest.approx(ends[1], abs=2e-3)
-    assert ends[0] < cost.expand(np.zeros(3), 1)[0] - 0.3
+    assert ends[0] < cost.at(np.zeros(3))[0] - 0.3
 
 
 def test_an_arbitrary_law_is_kept_and_its_expected_output_improves():
@@ -117,24 +117,52 @@ def test_an_arbitrary_law_is_kept_and_its_expected_output_improves():
     np.testing.assert_array_equal(tuned.shares, model.shares)
 
 
-def test_the_recursive_jacobian_is_the_automatic_one():
+@pytest.mark.parametrize("is_hard", [False, True])
+def test_the_recursive_derivatives_are_those_of_a_plain_loop(is_hard):
     rng = np.random.default_rng(0)
     data = jsw.arx(rng.normal(size=(30, 2)), rng.normal(size=30), na=(2, 1), nb=1)
     problem = prepare(data, 2048, 0)
     theta, gate = 0.3 * rng.normal(size=(2, 2, 5)), rng.normal(size=(2, 3))
-    coordinates = Partitioned.of(theta, gate, problem, Features.of(problem, [1, 3], 3))
-    move, (shots,) = 0.1 * rng.normal(size=coordinates.size), shoot(data, [10], 1)
-    with double_precision():
-        jacobian, _ = jax.jit(coordinates.linearised)(move, shots)
-        expected = jax.jit(jax.jacfwd(coordinates.errors))(move, shots)
-    np.testing.assert_allclose(jacobian, expected, atol=1e-12)
+    coordinates = Partitioned.of(theta, gate, problem, Features.of(problem, [1, 3], 3)).at(2)
+    if is_hard:
+        coordinates = coordinates.hard(np.zeros(coordinates.size))
+    move, (shots,) = 0.1 * rng.normal(size=coordinates.size), shoot(data, spreads(data), [10], 1)
+    weight = 1 / (data.y.std(axis=0) * np.sqrt(data.y.size))
+
+    def terms(move):
+        model, found, past = coordinates.blurred(move), [], None
+        for row, (x, y) in enumerate(zip(data.X, data.y, strict=True)):
+            x = np.append(past, x[3:]) if row % 10 else x
+            chances, outputs = softmax(model.gate @ np.append(x, 1)), model.theta @ x
+            blend = chances @ outputs
+            scatter = np.sqrt((chances @ ((outputs - blend) * weight) ** 2).sum())
+            found += [*((blend - y) * weight), scatter]
+            past = [blend[0], x[0], blend[1]]
+        return np.array(found)
+
+    both = np.column_stack([approx_fprime(move, terms), terms(move)])
+    (run,), expected = coordinates.run(move, shots), both.T @ both
+    assert run.cost() == pytest.approx(expected[-1, -1])
+    np.testing.assert_allclose(run.products(), expected, atol=1e-6)
+    np.testing.assert_allclose(run.gradient(), expected[-1, :-1], atol=1e-6)
 
 
-def test_a_long_record_is_tuned_on_blocks_from_all_along_it():
+@pytest.mark.parametrize("horizons", [[WHOLE], [WHOLE, 128, 128]])
+def test_a_long_record_is_tuned_on_stretches_from_all_along_it(horizons):
     data = jsw.regression(np.arange(100_000.0), np.arange(100_000.0))
-    blocks = shoot(data, [WHOLE], 4)
-    assert [int(block.x[0, 0] // 25_000) for block in blocks] == [0, 1, 2, 3]
-    assert all(np.flatnonzero(block.restart).tolist() == [0] for block in blocks)
+    (shots,) = shoot(data, spreads(data), horizons, 4)
+    assert [int(each.x[0, 0] // 25_000) for each in shots.stretches] == [0, 1, 2, 3]
+    oldest = [each.age.max() + 1 for each in shots.stretches]
+    assert oldest == np.minimum(np.resize(horizons, 4), 4096).tolist()
+
+
+def test_heats_on_a_long_record_keep_the_best_iterate(linear):
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=70_000)
+    data = jsw.arx(lfilter([0, 0.3], [1, -0.9], u) + 0.3 * rng.normal(size=len(u)), u, na=1, nb=1)
+    poles = rng.permutation(np.linspace(0.5, 1.1, 31))
+    iterates = [replace(linear, coefficients=np.array([[[pole, 0.3, 0]]])) for pole in poles]
+    assert Judge(linear, data).best(iterates, None).theta[0, 0] == pytest.approx(0.9)
 
 
 def test_bad_arguments_are_refused(fitted):
