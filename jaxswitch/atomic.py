@@ -1,7 +1,9 @@
 """Replace a file so that a crash leaves either the old text or the new."""
 
+import errno
 import os
 import secrets
+import shutil
 from pathlib import Path
 
 
@@ -10,7 +12,7 @@ def write_atomically(path: str | os.PathLike[str], text: str) -> None:
 
     Args:
         path: The file to create or replace. Its folder must exist. A symbolic
-            link is followed, as by an ordinary write.
+            link is followed and permissions are kept, as by an ordinary write.
         text: The whole content.
 
     Raises:
@@ -21,7 +23,11 @@ def write_atomically(path: str | os.PathLike[str], text: str) -> None:
     # Not `tempfile`, whose files are private to their owner whatever the umask.
     temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
+        if target.exists() and not (target.is_file() or target.is_dir()):
+            raise OSError(errno.EINVAL, "A device or a pipe cannot be replaced")
         with temporary.open("xb") as file:
+            if target.is_file():
+                shutil.copymode(target, temporary)
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())

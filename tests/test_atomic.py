@@ -25,3 +25,15 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*model\.json"):
         write_atomically(path, "new")
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
+def test_a_private_file_stays_private_and_a_pipe_stays_a_pipe(tmp_path):
+    private, pipe = tmp_path / "private", tmp_path / "pipe"
+    private.touch(0o600)
+    write_atomically(private, "new")
+    assert private.stat().st_mode & 0o777 == 0o600
+    os.mkfifo(pipe)
+    with pytest.raises(OSError, match="cannot be replaced"):
+        write_atomically(pipe, "new")
+    assert pipe.is_fifo()
