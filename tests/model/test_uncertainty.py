@@ -1,60 +1,25 @@
 """Standard errors and intervals. `-m slow` checks their coverage in more cases and trials."""
 
-import warnings
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.signal import lfilter
 
 import jaxswitch as jsw
 from jaxswitch import information
 from jaxswitch.model.uncertainty import UncertaintyWarning
 from jaxswitch.switching import Piecewise
 
-APART, CROSSING, OVERLAPPING = [[1, 9], [-1, -9]], [[1, 0], [-1, 0.5]], [[1, 0], [0.3, 0.5]]
-CASES = {
-    "separate": (APART, "arbitrary"),
-    "overlapping": (OVERLAPPING, "arbitrary"),
-    "t noise": (CROSSING, "arbitrary"),
-    "outliers": (CROSSING, "arbitrary"),
-    "coloured": (CROSSING, "arbitrary"),
-    "markov": (OVERLAPPING, "markov"),
-    "coloured markov": (CROSSING, "markov"),
-    "jump": ([[1, 0], [-1, 2]], "piecewise"),
-    "hinge": ([[1, 0], [-1, 0]], "piecewise"),
-}
-
-
-def simulate(case, seed=0, n_rows=2000):
-    rng, (lines, law) = np.random.default_rng(seed), CASES[case]
-    x, noise = rng.normal(size=(2, n_rows))
-    if case.startswith("coloured"):
-        x, noise = lfilter([0.6], [1, -0.8], [x, noise])
-    if case == "t noise":
-        noise = rng.standard_t(3, n_rows)
-    draws = rng.random(n_rows)
-    mode = {"arbitrary": draws < 0.4, "markov": np.cumsum(draws < 0.03) % 2, "piecewise": x > 0}[
-        law
-    ]
-    slope, intercept = np.take(lines, mode, axis=0).T
-    y = slope * x + intercept + 0.5 * noise
-    if case == "outliers":
-        y = np.where(rng.random(n_rows) < 0.2, rng.uniform(-10, 10, n_rows), y)
-    return x, y
+STUDY = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "intervals.py"))
+CASES, simulate = STUDY["CASES"], STUDY["simulate"]
 
 
 def coverage(case, trials):
-    (lines, law), hits = CASES[case], []
-    for seed in range(trials):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", jsw.FitWarning)
-            model = jsw.fit(jsw.regression(*simulate(case, seed)), 2, switching=law)
-        if not model.report.notes:
-            low, high = model.intervals()[:, np.argsort(-model.theta[:, 0])]
-            hits.append((low < lines) & (lines < high))
-    assert len(hits) >= 0.98 * trials
-    return np.mean(hits)
+    covered, n_warned = STUDY["coverage"](case, range(trials))
+    assert n_warned <= 0.02 * trials
+    return covered
 
 
 @pytest.fixture(scope="module")
