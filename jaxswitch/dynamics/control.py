@@ -1,4 +1,4 @@
-"""The modes as python-control systems. Install with `pip install "jaxswitch[control]"`."""
+"""The modes as python-control systems. Needs the `control` extra."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from jaxswitch.parts import Parts
 try:
     import control
 except ModuleNotFoundError as error:
-    error.add_note('to_control needs python-control: pip install "jaxswitch[control]"')
+    error.add_note("to_control needs python-control: pip install control")
     raise
 
 

@@ -1,4 +1,4 @@
-"""A scikit-learn regressor. Install with `pip install "jaxswitch[sklearn]"`."""
+"""A scikit-learn regressor. Needs the `sklearn` extra."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ try:
     from sklearn.utils import check_random_state
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ModuleNotFoundError as error:
-    error.add_note('SwitchedRegressor needs scikit-learn: pip install "jaxswitch[sklearn]"')
+    error.add_note("SwitchedRegressor needs scikit-learn: pip install scikit-learn")
     raise
 
 
