@@ -9,8 +9,9 @@ import numpy as np
 from jaxswitch.checks import whole_number
 from jaxswitch.data import Dataset, Layout
 from jaxswitch.data.layout import MAX_REGRESSORS, default_names
-from jaxswitch.data.regressors import check_size, lagged
+from jaxswitch.data.regressors import check_size
 from jaxswitch.data.signals import read_signal
+from jaxswitch.data.stacking import stack
 
 
 def scenario(layout: Layout, u: Any, y0: Any, u0: Any, steps: Any) -> Dataset:
@@ -25,9 +26,7 @@ def scenario(layout: Layout, u: Any, y0: Any, u0: Any, steps: Any) -> Dataset:
     u_all = np.vstack([np.zeros((lag, len(layout.inputs))), inputs])
     y_all[lag - y_lag : lag] = _history("y0", y0, layout.outputs, y_lag)
     u_all[lag - u_lag : lag] = _history("u0", u0, layout.inputs, u_lag)
-    ones = np.ones(len(inputs))
-    columns = [ones if column is None else column for column in lagged([y_all, u_all], layout)]
-    return Dataset(np.stack(columns), layout, np.array([[0, 0, len(inputs)]]))
+    return Dataset(stack([y_all, u_all], layout, None), layout, np.array([[0, 0, len(inputs)]]))
 
 
 def _future(layout: Layout, u: Any, steps: Any) -> np.ndarray:

@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator
 from jaxswitch.plots import drawing
 from jaxswitch.plots.drawing import ACCENT, FEW, GREY
 from jaxswitch.plots.subject import Subject
-from jaxswitch.validation.report import percent
 from jaxswitch.validation.residuals import autocorrelation, innovations
 from jaxswitch.validation.scores import Target, free_run
+from jaxswitch.validation.wording import percent
 
 _STRIP = 0.07  # The share of the axes' height that shows the modes.
 _LAGS = 20

@@ -11,8 +11,9 @@ from jax import Array
 from jaxswitch.checks import whole_number
 from jaxswitch.data import Layout
 from jaxswitch.data.layout import MAX_REGRESSORS, default_names
-from jaxswitch.data.regressors import arx_orders, check_size, stack_on_device
+from jaxswitch.data.regressors import arx_orders, check_size
 from jaxswitch.data.signals import read_signal
+from jaxswitch.data.stacking import stack_on_device
 from jaxswitch.pytrees import pytree, static
 from jaxswitch.systems.randomness import (
     MAX_MODES,

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import jaxswitch as jsw
+from jaxswitch.data import blocks
 
 THETA = np.array([[0.8, 1.0, 0.3], [-0.5, 2.0, -0.4]])
 
@@ -138,3 +139,16 @@ def test_the_report_says_when_a_mode_is_missing(handmade):
     data = rows(*logged(truth, 0))
     assert "No mode explains" not in str(truth.validate(data))
     assert "No mode explains 4" in str(handmade(data, THETA[:1], robust=True).validate())
+
+
+def test_the_blocks_of_a_long_log_change_nothing(handmade, model, monkeypatch):
+    y, u = logged(model, 1, n=5000)
+    y[[1020, 1026, 3000]] = np.nan
+    fitted = handmade(rows(y, u), THETA, shares=[0.7, 0.3], robust=True)
+    found = []
+    for size in (2**30, 1):
+        monkeypatch.setattr(blocks, "_CACHED_VALUES", size)
+        report = model.validate(rows(y, u))
+        parts = report.to_pandas(), report.autocorrelation.band, fitted.covariance(lag=1)
+        found.append(np.concatenate([np.ravel(part) for part in parts]))
+    np.testing.assert_allclose(*found, rtol=1e-7)
