@@ -24,6 +24,9 @@ from jaxswitch.pytrees import pytree
 Sums = Callable[[Block, Array, Array], Array]
 
 _TINY = 1e-290
+# The stiffness lent to a direction that no row feels, over the largest. It has to stand well above
+# float64's rounding, or the nearest point of a box is left to chance.
+_UNFELT = 1e-12
 
 
 @pytree
@@ -117,8 +120,9 @@ class Errors(Surface):
         equations /= stiffness.max(axis=-1)[..., None, None] + _TINY
         end = theta + solve(equations, precision, rows.wide)
         if self.box is not None:
-            ridge = 32 * float(jnp.finfo(precision).eps) * equations[..., :-1, :] + 1e-24
-            metric = equations[..., :-1, :] + ridge * jnp.eye(self.shape[-1])
+            matrix = equations[..., :-1, :]
+            ridge = jnp.where(matrix > 0, 32 * float(jnp.finfo(precision).eps) * matrix, _UNFELT)
+            metric = matrix + ridge * jnp.eye(self.shape[-1])
             end = self.box.nearest(end, metric, rows.wide)
         metric = beyond_rounding(end - theta, theta, precision) * jnp.sqrt(stiffness / mean)
         return Update(jnp.log(mean) / 2, end.ravel(), metric.ravel())
@@ -128,7 +132,7 @@ class Errors(Surface):
         theta = self.theta(point)
         mean, sums = self._pass(_diagonal_equations, theta, rows)
         stiffness, pull = sums[..., 0, :], sums[..., 1, :]
-        unfelt = 1e-12 * stiffness.max(axis=-1, keepdims=True)
+        unfelt = _UNFELT * stiffness.max(axis=-1, keepdims=True)
         stiffness = (jnp.where(stiffness > 0, stiffness, unfelt) + _TINY).ravel()
         step = pull.ravel() / stiffness
         if self.box is not None:

@@ -112,6 +112,8 @@ class Box:
         low = (self.lower - self.origin) / self.unit - position
         high = (self.upper - self.origin) / self.unit - position
         form = self.inverse @ metric @ self.inverse.T
+        # Weighted float32 sums are not quite symmetric, and the pivoting would cycle on that.
+        form = form + form.mT
         form = form / form.max(axis=(-2, -1), keepdims=True)
 
         def pivot(state: tuple[Any, Any, Any, Any]) -> tuple[Any, Any, Any, Any]:

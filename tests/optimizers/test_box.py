@@ -32,8 +32,9 @@ def test_any_box_in_any_units_with_nearly_collinear_regressors(seed, spread):
     check(X * units, y, np.where(rng.random(5) < 0.2, -np.inf, lower), upper)
 
 
-def test_dependent_columns_share_what_one_alone_may_not_carry():
-    rng = np.random.default_rng(0)
+@given(st.integers(0, 10_000))
+def test_dependent_columns_share_what_one_alone_may_not_carry(seed):
+    rng = np.random.default_rng(seed)
     x = rng.normal(size=300)
     X = np.column_stack([x, 2 * x, np.full(300, 5.0), np.zeros(300)])
     check(X, 2.8 * x + 5.9 + 0.1 * rng.normal(size=300), np.full(5, 0.5), np.ones(5))
