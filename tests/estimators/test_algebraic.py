@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 from jaxswitch import costs
-from jaxswitch.estimators.algebraic import algebraic, fit_polynomial, veronese
+from jaxswitch.estimators.algebraic import algebraic, fit_polynomial
+from jaxswitch.estimators.veronese import gram, moments, veronese
 
 
 def nmse(estimate, truth):
@@ -48,6 +49,15 @@ def test_remark_1_the_squared_pe_cost_is_the_algebraic_cost():
     embedding = veronese(np.vstack([X.T, y]), 3)[-1]
     algebraic_cost = ((np.array(list(product.values())) @ embedding) ** 2).sum()
     assert costs.pe(theta, X, y) == pytest.approx(algebraic_cost, rel=1e-5)
+
+
+@given(st.integers(2, 7), st.integers(1, 4))
+def test_the_gram_matrix_is_that_of_the_explicit_embedding(variables, degree):
+    Z = np.random.default_rng(0).normal(size=(variables, 30))
+    embedding = np.array([Z[list(m)].prod(0) for m in monomials(variables, degree)])
+    matrix, order = gram(moments(Z, degree), variables, degree)
+    assert sorted(order) == list(range(order[-1] + 1))
+    np.testing.assert_allclose(matrix, embedding[order] @ embedding[order].T, atol=1e-8)
 
 
 def test_the_polynomial_is_least_squares_on_the_explicit_embedding():
