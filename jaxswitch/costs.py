@@ -85,7 +85,7 @@ def mode_losses(theta: Array, X: Array, y: Array, loss: Loss) -> Array:
     theta = theta if theta.ndim == 3 else theta[:, None]
     y = y if y.ndim == 2 else y[:, None]
     predictions = jnp.einsum("mop,np->mon", theta, X, precision=jax.lax.Precision.HIGHEST)
-    return loss(y.T - predictions).sum(axis=1)
+    return loss(y.T[None] - predictions).sum(axis=1)
 
 
 def row_min(losses: Array) -> Array:
@@ -109,9 +109,9 @@ def row_soft_min(losses: Array, temperature: ArrayLike) -> Array:
     temperature = jnp.maximum(temperature, math.sqrt(jnp.finfo(losses.dtype).tiny))
     # XLA may round `losses` differently in two places, and a low temperature would blow that up.
     # So the winner's gap is set to zero, and the others are kept from going below it.
-    wins = jnp.arange(len(losses))[:, None] == losses.argmin(axis=0)
+    wins = jnp.arange(len(losses))[:, None] == losses.argmin(axis=0, keepdims=True)
     least = jnp.where(wins, losses, 0).sum(axis=0)
-    gaps = jnp.where(wins, 0, losses - least)
+    gaps = jnp.where(wins, 0, losses - least[None])
     gaps -= jax.lax.stop_gradient(jnp.minimum(gaps, 0))
     # expm1 and log1p keep the digits of losses far below the temperature.
     return least - temperature * jnp.log1p(jnp.expm1(-gaps / temperature).mean(axis=0))

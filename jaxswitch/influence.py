@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxswitch import costs
+from jaxswitch.checks import one_of
 from jaxswitch.losses import Loss, ResidualFunction, Squared, as_loss
 
 _SQUARED = Squared()
@@ -53,8 +54,7 @@ def influence(
     Raises:
         ValueError: If the estimator is unknown or the shapes do not agree.
     """
-    if estimator not in _COSTS:
-        raise ValueError(f"estimator must be 'me' or 'pe', got {estimator!r}")
+    one_of("estimator", estimator, _COSTS)
     return _influence(*costs.as_floats(theta, X, y), as_loss(loss), estimator)
 
 

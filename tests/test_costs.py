@@ -25,6 +25,13 @@ def test_costs_match_their_equations(seed):
     assert costs.soft_me(theta, X, y, temperature=0.5) == pytest.approx(soft, rel=1e-5)
 
 
+@pytest.mark.parametrize("cost", [costs.me, costs.pe, costs.log_pe, costs.soft_me])
+def test_costs_run_where_rank_promotion_is_forbidden(cost):
+    with jax.numpy_rank_promotion("raise"):
+        strict = cost(*problem(0))
+    assert strict == cost(*problem(0))
+
+
 def test_outputs_are_summed_before_the_modes_are_combined():
     rng = np.random.default_rng(0)
     theta, X, y = rng.normal(size=(2, 3, 4)), rng.normal(size=(9, 4)), rng.normal(size=(9, 3))

@@ -18,6 +18,7 @@ from jaxswitch.estimators.estimate import Estimate, Settings
 from jaxswitch.estimators.exploration import conditioned, explore
 from jaxswitch.estimators.likelihood import fit_noise, maximise_likelihood
 from jaxswitch.estimators.posing import repose
+from jaxswitch.losses import Loss
 from jaxswitch.losses.shape import suits_reweighting
 from jaxswitch.optimizers import Alternating, Annealed, Multilevel
 from jaxswitch.optimizers.box import Box
@@ -58,21 +59,31 @@ def minimise_errors(kind: type[Errors], batch: Batch, settings: Settings) -> lis
         _to_user(problem, objective, found)
         for problem, objective, (found, _) in zip(batch.problems, objectives, results, strict=True)
     ]
-    estimates = fit_noise(batch, thetas, settings)
-    return [
-        replace(
-            estimate,
-            converged=found.converged,
-            n_starts=found.n_starts,
-            n_agreed=found.n_agreed,
-            cost=objective.in_user_units(found.cost, problem.data.n_rows),
-            loss=loss,
-            notes=(*notes, *_edge_notes(problem, objective.box, estimate.theta)),
+    estimates = []
+    for index, estimate in enumerate(fit_noise(batch, thetas, settings)):
+        problem, objective, (found, notes) = (
+            batch.problems[index],
+            objectives[index],
+            results[index],
         )
-        for estimate, (found, notes), problem, objective, loss in zip(
-            estimates, results, batch.problems, objectives, losses, strict=True
-        )
-    ]
+        notes += _edge_notes(problem, objective.box, estimate.theta)
+        estimate = with_outcome(estimate, problem, objective, found, losses[index])
+        estimates.append(replace(estimate, notes=notes))
+    return estimates
+
+
+def with_outcome(
+    estimate: Estimate, problem: Problem, objective: Errors, found: Found, loss: Loss | None
+) -> Estimate:
+    """Make what `fit_noise` returned report the search for the ME or PE minimum, not its own."""
+    return replace(
+        estimate,
+        converged=found.converged,
+        n_starts=found.n_starts,
+        n_agreed=found.n_agreed,
+        cost=objective.in_user_units(found.cost, problem.data.n_rows),
+        loss=loss,
+    )
 
 
 def solve_algebraically(batch: Batch, settings: Settings) -> list[Estimate]:
@@ -119,7 +130,8 @@ def _second_look(
 ) -> tuple[Found, tuple[str, ...]]:
     """Search again if a few rows rule the cost. Also return what the user should know of that."""
     batch, optimizer = search.batch, search.optimizer
-    ruled = wild.has_wild_rows(batch, index) and not objective.loss.redescending
+    assert settings.loss is not None  # The objective's may be a rescaled copy, without the flag.
+    ruled = wild.has_wild_rows(batch, index) and not settings.loss.redescending
     ruled = ruled or wild.was_misled(batch, index, search.cost[index], found.cost)
     if not (ruled and settings.searches and np.isfinite(found.cost)):
         return found, ()

@@ -14,19 +14,19 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxswitch.precision import double_precision
-from jaxswitch.pytrees import register
+from jaxswitch.pytrees import register, static
 
 ResidualFunction = Callable[[Array], Array]
 
 # In units of the noise, a residual below this counts as zero: it bounds the weights at a kink.
-SMALLEST_RESIDUAL = 1e-5
+_SMALLEST_RESIDUAL = 1e-5
 # A threshold this far above the noise is never reached, and its square still fits in float32.
 _LARGEST_THRESHOLD = 1e15
 _SIZES = np.logspace(-6, 9, 15 * 64 + 1)
 KNOTS = np.concatenate([-_SIZES[::-1], [0.0], _SIZES])
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, static))
 class Loss:
     """A loss l(r), applied to each residual by itself.
 
@@ -156,7 +156,7 @@ def floats(residual: ArrayLike) -> Array:
 
 
 def floored_size(residual: ArrayLike) -> Array:
-    return jnp.maximum(jnp.abs(floats(residual)), SMALLEST_RESIDUAL)
+    return jnp.maximum(jnp.abs(floats(residual)), _SMALLEST_RESIDUAL)
 
 
 def relative_threshold(threshold: float, scale: float) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 import jax
@@ -11,17 +10,14 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxswitch.losses.base import (
-    Loss,
-    ResidualFunction,
-    floats,
-)
+from jaxswitch.losses.base import Loss, ResidualFunction, floats
+from jaxswitch.pytrees import static
 
 
 class _Function(Loss):
     """A user's function of the residual."""
 
-    function: ResidualFunction = dataclasses.field(metadata={"static": True})
+    function: ResidualFunction = static()
 
     def __call__(self, residual: ArrayLike) -> Array:
         return self.function(floats(residual))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 
 import jax.numpy as jnp
@@ -17,6 +16,7 @@ from jaxswitch.losses.base import (
     require_positive,
 )
 from jaxswitch.losses.functions import function_name, require_elementwise
+from jaxswitch.pytrees import static
 
 
 class Gaussian(Loss):
@@ -97,7 +97,7 @@ class FromLogDensity(Loss):
         log_density: An elementwise JAX function that returns ln p(r), up to a constant.
     """
 
-    log_density: ResidualFunction = dataclasses.field(metadata={"static": True})
+    log_density: ResidualFunction = static()
 
     def __post_init__(self) -> None:
         require_elementwise(self.log_density, "log_density")

@@ -22,6 +22,7 @@ from jaxswitch.pytrees import pytree
 # Multiples of the parabolas' move, and of the last step.
 _MOVES = np.array([[0.1, 0], [0.4, 0], [1, 0], [2.5, 0], [0.5, 1], [1, 0.5], [1, 2]])
 _REACH = 4.0  # In spacings: how far a parabola is trusted, and how fast a spacing grows.
+_CLOSING = 64.0  # The most by which one step lowers the rise that the probes aim for.
 _LEAST_RISE = 30 * ROUNDING
 
 
@@ -61,7 +62,7 @@ class Coordinate(Patient):
         best = jnp.where(cost < costs[0], trials[results.argmin()], point)
 
         gain = jnp.nan_to_num(costs[0] - cost)
-        rise = jnp.maximum(jnp.clip(gain, memory.rise / _REACH**3, 1), _LEAST_RISE)
+        rise = jnp.maximum(jnp.clip(gain, memory.rise / _CLOSING, 1), _LEAST_RISE)
         spacing *= jnp.clip(jnp.nan_to_num(jnp.sqrt(rise / bend)), _REACH**-2, _REACH)
         size = 1 + jnp.abs(best)
         spacing = jnp.clip(spacing, 4 * float(jnp.finfo(rows.values.dtype).eps) * size, size)

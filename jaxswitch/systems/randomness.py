@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxswitch.checks import one_of
 from jaxswitch.pytrees import pytree, static
 from jaxswitch.systems.recursion import autoregress, markov_chain
 
@@ -103,8 +104,7 @@ class Noise:
 
     @classmethod
     def checked(cls, distribution: str, dof: float | None, ar: Any = (), ma: Any = ()) -> Noise:
-        if distribution not in DISTRIBUTIONS:
-            raise ValueError(f"distribution must be one of {DISTRIBUTIONS}, got {distribution!r}")
+        one_of("distribution", distribution, DISTRIBUTIONS)
         if dof is not None and distribution != "student":
             raise ValueError(f"dof={dof} needs distribution='student', got {distribution!r}")
         dof = 3.0 if dof is None else float(real_array("dof", dof, ()))
@@ -173,8 +173,7 @@ class Outliers:
 
     @classmethod
     def checked(cls, share: float, kind: str, limits: Any) -> Outliers:
-        if kind not in OUTLIER_KINDS:
-            raise ValueError(f"outlier_kind must be one of {OUTLIER_KINDS}, got {kind!r}")
+        one_of("outlier_kind", kind, OUTLIER_KINDS)
         if not 0 <= real_array("outliers", share, ()) <= 1:
             raise ValueError(f"outliers is a share of the samples, from 0 to 1; got {share}")
         limits = real_array("outlier_range", limits, (2,))

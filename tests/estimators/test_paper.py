@@ -1,7 +1,10 @@
 """ME and PE reach the minimum of the paper's costs, in the user's units."""
 
 import itertools
+from dataclasses import replace
+from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ from scipy.optimize import minimize
 
 import jaxswitch as jsw
 from jaxswitch import losses
+from jaxswitch.estimators.errors import MinimumOfErrors
 from jaxswitch.systems import lauer2011, nmse, random_modes
 
 TRIAL = random_modes(1000, seed=1)
@@ -104,6 +108,16 @@ def test_a_missing_threshold_follows_the_noise_and_is_reported(loss, per_sd):
 def test_a_missing_threshold_on_noise_free_data():
     trial = lauer2011(noise_sd=0, outliers=0.2)
     assert nmse(jsw.fit(trial.data, 2, estimator="pe", loss=losses.Hampel()), trial) < 1e-10
+
+
+@pytest.mark.parametrize("temperature", [0.0, 0.5])
+def test_annealing_descends_the_soft_minimum_of_the_costs(temperature):
+    cold = MinimumOfErrors.scaled(np.ones(1), losses.Squared(), 3, shape=(3, 1, 2), box=None)
+    each = np.random.default_rng(0).exponential(size=(3, 50)).astype(np.float32)
+    terms, shares = jax.jit(replace(cold, temperature=np.float32(temperature)).combine)(each)
+    soft = partial(jsw.costs.row_soft_min, temperature=temperature)
+    np.testing.assert_allclose(terms, jax.jit(soft)(each), atol=1e-6)
+    np.testing.assert_allclose(shares, jax.jit(jax.grad(lambda a: soft(a).sum()))(each), atol=1e-6)
 
 
 def test_the_algebraic_estimator_is_exact_without_noise():

@@ -97,6 +97,14 @@ def test_hampel_keeps_small_residuals_and_has_finite_gradients():
     np.testing.assert_array_equal(slopes, 0)
 
 
+def test_hampel_has_all_the_digits_of_float64():
+    r = np.linspace(0.01, 2.5, 250)
+    with double_precision():
+        value, weight, _ = map(np.asarray, evaluate(losses.Hampel(2), r))
+    np.testing.assert_allclose(value, hampel(r, 2), rtol=0, atol=4e-15)
+    np.testing.assert_allclose(weight, (r < 2) * np.sin(np.pi * r / 2) / r, rtol=0, atol=4e-15)
+
+
 SCALED = [
     lambda unit: losses.Squared(),
     lambda unit: losses.Absolute(),

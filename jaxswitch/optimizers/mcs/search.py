@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxswitch.checks import whole_number
 from jaxswitch.optimizers.mcs.basket import Basket
 from jaxswitch.optimizers.mcs.objective import WORST, Objective
 from jaxswitch.optimizers.mcs.tree import Tree
@@ -69,6 +70,7 @@ def minimize(
         A `Result`.
 
     Raises:
+        TypeError: If a limit is not a whole number.
         ValueError: If the box, the start or a limit is invalid, if `costs` returns the wrong
             shape, or if it is finite nowhere that was tried.
     """
@@ -136,8 +138,4 @@ def _checked_box(
 
 
 def _limit(name: str, value: int | None, default: int) -> int:
-    if value is None:
-        return default
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise ValueError(f"{name} must be a positive integer, got {value!r}")
-    return int(value)
+    return default if value is None else whole_number(name, value, least=1)
