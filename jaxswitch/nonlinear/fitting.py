@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -13,9 +12,8 @@ from jax import Array
 from jaxswitch.checks import one_of
 from jaxswitch.data import Dataset
 from jaxswitch.engine.descent import stack
-from jaxswitch.engine.placement import Placement
 from jaxswitch.engine.problem import Batch
-from jaxswitch.engine.rows import BLOCK, Rows
+from jaxswitch.engine.rows import BLOCK
 from jaxswitch.engine.search import Found
 from jaxswitch.estimators.estimate import Settings
 from jaxswitch.fitting import FitWarning
@@ -23,13 +21,13 @@ from jaxswitch.fitting.arguments import as_bounds, check_settings, check_size
 from jaxswitch.losses import Absolute, Loss
 from jaxswitch.nonlinear.model import NonlinearModel, errors, predictions
 from jaxswitch.nonlinear.objective import NonlinearMinimum, NonlinearProduct
+from jaxswitch.nonlinear.rows import lay_out
 from jaxswitch.nonlinear.search import WIDTH, search
 from jaxswitch.nonlinear.submodel import Submodel
 from jaxswitch.optimizers import Multilevel
 from jaxswitch.optimizers.box import Box
 
 _COSTS = {"me": NonlinearMinimum, "pe": NonlinearProduct}
-_ROWS_PER_PARAMETER = 40
 _SD_PER_MEDIAN = 1.4826
 
 
@@ -94,7 +92,9 @@ def fit_nonlinear(
 
     rng = np.random.default_rng(settings.seed)
     columns = np.asarray(data.columns, float)
-    batch = _lay_out(data, columns[:, rng.permutation(data.n_rows)], size)
+    batch = lay_out(data, size, rng)
+    probes = submodel.draw(init, WIDTH * n, rng)
+    submodel = submodel.with_cheaper_mode(probes, batch.points[0, : data.n_regressors, :BLOCK], q)
     fitter = _Fitter(batch, submodel, init, box, settings, rng)
     assert settings.loss is not None
     chosen = settings.loss
@@ -142,7 +142,7 @@ class _Fitter:
     ) -> None:
         self.batch, self.submodel, self.init, self.box = batch, submodel, init, box
         self.settings, self.rng, self.n_outputs = settings, rng, batch.rows.n_outputs
-        self.sample = batch.points[0, :-1, : int(batch.sample.count[0])]
+        self.sample = batch.points[0, :-1]
         y = self.sample[-self.n_outputs :]
         spread = np.abs(y - np.median(y, axis=1, keepdims=True))
         self.scale = float(np.median(spread, axis=1).max() or spread.max() or 1.0)
@@ -187,23 +187,3 @@ def _box(bounds: Any, submodel: Submodel, n_modes: int) -> Box:
         raise TypeError(f"bounds must be (lower, upper), got {bounds!r:.60}")
     sides = as_bounds([submodel.flatten("bounds", side) for side in bounds])
     return Box.upright(*(np.tile(side, (n_modes, 1, 1)) for side in sides))
-
-
-def _lay_out(data: Dataset, shuffled: np.ndarray, n_parameters: int) -> Batch:
-    """Put the rows in blocks as they are, since no change of coordinates suits every function."""
-    placement = Placement.choose(data.columns)
-
-    def blocks(n_rows: int, n_blocks: int) -> tuple[np.ndarray, Rows]:
-        # Padding repeats real rows, because the function may not be defined at zero.
-        index = np.arange(n_blocks * BLOCK)
-        points = np.vstack([shuffled[:, index % n_rows], index < n_rows])[None]
-        values = placement.put(points.reshape(1, -1, n_blocks, BLOCK).swapaxes(1, 2))
-        span = np.array([0]), np.array([math.ceil(n_rows / BLOCK)]), np.array([float(n_rows)])
-        return points, Rows(values, *span, data.n_outputs, placement.wide)
-
-    n_sampled = min(data.n_rows, max(2 * BLOCK, _ROWS_PER_PARAMETER * n_parameters))
-    _, rows = blocks(data.n_rows, n_blocks := placement.n_blocks(data.n_rows))
-    points, sample = blocks(
-        n_sampled, placement.n_blocks(n_sampled) if placement.wide else n_blocks
-    )
-    return Batch((), placement, points, sample, rows)

@@ -16,6 +16,8 @@ from jaxswitch.nonlinear.submodel import Submodel
 from jaxswitch.precision import double_precision
 from jaxswitch.text import counted
 
+_ROWS = 4096
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NonlinearModel:
@@ -83,8 +85,11 @@ class NonlinearModel:
 
 def predictions(submodel: Submodel, theta: np.ndarray, x: np.ndarray) -> np.ndarray:
     """Return (modes, outputs, rows) for regressors (regressors, rows)."""
+    # Blocks of one size share a compiled program, and bound the function's own temporaries.
+    blocks = (np.arange(first, first + _ROWS) for first in range(0, x.shape[1], _ROWS))
     with double_precision():
-        return np.asarray(_predict(submodel, theta, x))
+        outputs = [_predict(submodel, theta, x.take(rows, axis=1, mode="clip")) for rows in blocks]
+    return np.concatenate(outputs, axis=-1)[..., : x.shape[1]]
 
 
 def errors(submodel: Submodel, theta: np.ndarray, columns: np.ndarray, q: int) -> np.ndarray:

@@ -35,8 +35,7 @@ class Nonlinear(Errors):
     def regress(self, sums: Sums, theta: Array, block: Block, weight: Array, pull: Array) -> Array:
         def one_mode(flat: Array, weight: Array, pull: Array) -> Array:
             # All outputs depend on the same parameters, so they count as further rows.
-            jacobian = jax.jacfwd(self.submodel.predict)(flat, block.x).reshape(-1, len(flat))
-            jacobian = jacobian.T / self.scale
+            jacobian = self.submodel.jacobian(flat, block.x).reshape(len(flat), -1) / self.scale
             rows = block._replace(x=jnp.where(jnp.abs(jacobian) < _FAR, jacobian, 0))
             return sums(rows, weight.reshape(1, 1, -1), pull.reshape(1, 1, -1))[0]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxswitch.engine.kernels import kernel
 from jaxswitch.precision import double_precision
+
+_MOST_FORWARD = 12  # Parameters for each output.
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,13 @@ class Submodel:
         function: `function(params, x)` for one row of regressors.
         structure: The tree of `params`.
         shapes: The shapes of its leaves.
+        in_reverse: Whether rows are differentiated in reverse mode, one by one.
     """
 
     function: Callable[[Any, Array], Any]
     structure: Any
     shapes: tuple[tuple[int, ...], ...]
+    in_reverse: bool = False
 
     @classmethod
     def checked(cls, f: Any, init: Any, n_regressors: int, n_outputs: int) -> Submodel:
@@ -84,23 +89,55 @@ class Submodel:
 
     def predict(self, flat: Array, x: Array) -> Array:
         """One mode's outputs, (outputs, rows), for regressors (regressors, rows)."""
+        return jax.vmap(partial(self._one_row, self.unflatten(flat)), in_axes=1, out_axes=1)(x)
 
-        def one_row(row: Array) -> Array:
-            return jnp.asarray(self.function(self.unflatten(flat), row), float).ravel()
+    def jacobian(self, flat: Array, x: Array) -> Array:
+        """Differentiate `predict` in the parameters; (size, outputs, rows)."""
+        if not self.in_reverse:
+            return jnp.moveaxis(jax.jacfwd(self.predict)(flat, x), -1, 0)
+        slopes = jax.vmap(jax.jacrev(self._one_row), (None, 1), -1)(self.unflatten(flat), x)
+        leaves = [leaf.reshape(len(leaf), -1, x.shape[1]) for leaf in jax.tree.leaves(slopes)]
+        return jnp.concatenate(leaves, axis=1).swapaxes(0, 1)
 
-        return jax.vmap(one_row, in_axes=1, out_axes=1)(x)
+    def with_cheaper_mode(self, theta: np.ndarray, x: np.ndarray, n_outputs: int) -> Submodel:
+        """Choose reverse mode if parameters far outnumber outputs, and the function allows it.
+
+        Reverse mode cannot pass through a `while_loop`, and a branch of `where` that is NaN spoils
+        it even where the other is taken. So it is tried at some parameters and regressors.
+        """
+        if self.size <= _MOST_FORWARD * n_outputs:
+            return self
+        reverse = replace(self, in_reverse=True)
+        try:
+            with double_precision():
+                return reverse if _has_finite_slopes(reverse, theta, x) else self
+        except (ValueError, NotImplementedError):
+            return self
 
     def draw(
         self, init: Callable[[Array], Any], count: int, rng: np.random.Generator
     ) -> np.ndarray:
         """Return `count` random vectors, (count, size)."""
-        with double_precision():
-            return np.asarray(_draw(init, count, rng.integers(2**31)))
+        return np.asarray(_draw(jax.tree_util.Partial(init), rng.integers(2**31, size=count)))
+
+    def _one_row(self, params: Any, row: Array) -> Array:
+        return jnp.asarray(self.function(params, row), float).ravel()
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _draw(init: Callable[[Array], Any], count: int, seed: Array) -> Array:
-    def one(key: Array) -> Array:
-        return jnp.concatenate([jnp.asarray(a, float).ravel() for a in jax.tree.leaves(init(key))])
+@partial(jax.jit, static_argnums=0)
+def _has_finite_slopes(submodel: Submodel, theta: Array, x: Array) -> Array:
+    def one(flat: Array) -> Array:
+        undefined = ~jnp.isfinite(submodel.predict(flat, x))
+        return (jnp.isfinite(submodel.jacobian(flat, x)) | undefined).all()
 
-    return jax.vmap(one)(jax.random.split(jax.random.key(seed), count))
+    return jax.lax.map(one, theta).all()
+
+
+@kernel
+def _draw(init: Callable[[Array], Any], seeds: Array) -> Array:
+    def one(seed: Array) -> Array:
+        leaves = jax.tree.leaves(init(jax.random.key(seed)))
+        return jnp.concatenate([jnp.asarray(leaf, float).ravel() for leaf in leaves])
+
+    # Random numbers compile in half the time when they are drawn in turn.
+    return jax.lax.map(one, seeds)

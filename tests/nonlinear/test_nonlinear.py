@@ -2,9 +2,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import approx_fprime, minimize
 
 import jaxswitch as jsw
+from jaxswitch.nonlinear.submodel import Submodel
+from jaxswitch.precision import double_precision
 
 TRUTH = np.array([[2.0, 0.5], [-1.0, -0.7]])
 
@@ -71,6 +73,31 @@ def test_several_outputs_with_outliers_and_an_estimated_threshold():
     )
     np.testing.assert_allclose(model.params, [1.0, 2.5], atol=0.005)
     assert model.loss.delta == pytest.approx(4.2057 * 0.05, rel=0.15)
+
+
+def network(params, x):
+    return params["out"] @ jnp.tanh(params["in"] @ x)
+
+
+def with_a_dead_branch(params, x):
+    return network(params, x) * jnp.where(x[0] > 0, params["in"][0, 0] * jnp.sqrt(x[0]), 1)
+
+
+def with_a_loop(params, x):
+    return jax.lax.while_loop(lambda y: y.max() > 1, lambda y: y / 2, network(params, x))
+
+
+@pytest.mark.parametrize("function", [network, with_a_dead_branch, with_a_loop])
+def test_many_parameters_are_differentiated_in_reverse_where_that_is_right(function):
+    zeros = {"in": np.zeros((7, 2)), "out": np.zeros((2, 7))}
+    rng = np.random.default_rng(0)
+    theta, x = rng.normal(size=(1, 28)), rng.normal(size=(2, 9))
+    submodel = Submodel.checked(function, lambda key: zeros, 2, 2).with_cheaper_mode(theta, x, 2)
+    assert submodel.in_reverse == (function is network)
+    with double_precision():
+        jacobian, predict = jax.jit(submodel.jacobian)(theta[0], x), jax.jit(submodel.predict)
+        expected = approx_fprime(theta[0], lambda flat: np.ravel(predict(flat, x)))
+    np.testing.assert_allclose(np.reshape(jacobian, (28, -1)).T, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(
