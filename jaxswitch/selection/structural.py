@@ -15,6 +15,7 @@ from jaxswitch.engine.problem import Batch, sample_size
 from jaxswitch.estimators.errors import MinimumOfErrors
 from jaxswitch.estimators.estimate import Settings
 from jaxswitch.estimators.likelihood import fit_noise
+from jaxswitch.estimators.paper import with_outcome
 from jaxswitch.estimators.posing import pose
 from jaxswitch.fitting.assembly import assemble
 from jaxswitch.losses import Squared
@@ -87,14 +88,7 @@ def _model(ladder: Ladder[MinimumOfErrors], n_modes: int) -> Model:
     (problem,), (found,) = ladder.batch.problems, ladder.rungs[n_modes - 1]
     settings = replace(ladder.settings, n_modes=n_modes)
     (estimate,) = fit_noise(ladder.batch, [_theta(ladder, 0, n_modes)[:, None]], settings)
-    estimate = replace(
-        estimate,
-        converged=found.converged,
-        n_starts=found.n_starts,
-        n_agreed=found.n_agreed,
-        cost=ladder.objectives[0].in_user_units(found.cost, problem.data.n_rows),
-        loss=settings.loss,
-    )
+    estimate = with_outcome(estimate, problem, ladder.objectives[0], found, settings.loss)
     return assemble(problem, estimate, Arbitrary(estimate.shares), settings)
 
 
