@@ -18,10 +18,9 @@ from jaxswitch.switching.piecewise.features import Features, chosen_regressors, 
 from jaxswitch.switching.piecewise.objective import GatedMixture
 from jaxswitch.switching.piecewise.redundancy import spare_region
 from jaxswitch.switching.piecewise.search import PartitionSearch, softened
+from jaxswitch.switching.piecewise.sharpening import sharpen
 
 MAX_GATE_PARAMETERS = 1024
-_SORTING_STEPS = 20
-_SHARPENING_STEPS, _SHARPENING_NATS = 100, 0.1
 # Noise with lighter tails and fewer outliers than these has hidden no rows from the fit.
 _LIGHT_TAIL, _FEW_OUTLIERS = 0.05, 0.002
 _CLEARLY_BETTER = 0.99
@@ -39,7 +38,7 @@ def fit_regions(batch: Batch, settings: Settings) -> list[tuple[Estimate, np.nda
     smooth = [each.smoothed() for each in objectives]
     search, plain = _explore(batch, stack(smooth), settings, features)
     chosen = [each.least_squares() if plain[i] else each for i, each in enumerate(smooth)]
-    sharp = _sharpen(batch, stack(chosen), search.best)
+    sharp = sharpen(batch, stack(chosen), search.best, settings.seed)
 
     # Modes that were chosen for counting every row must not now be refitted to fewer.
     held = [
@@ -71,21 +70,6 @@ def fit_noise_in_regions(
     points = objective.start(Guess(conditioned(batch, [theta])), gate @ z.to_user)
     (found,) = _polish(batch, [objective], points)
     return replace(conclude(batch, 0, objective, found), theta=theta, log_likelihood=None)
-
-
-def _sharpen(batch: Batch, objective: GatedMixture, points: np.ndarray) -> np.ndarray:
-    """Make each problem's boundaries thin, on all its rows.
-
-    Sharpened at once, a boundary leaves behind the rows that lie far on its wrong side, as where
-    it ends on another in a T. So a second start first lets the outputs sort all the rows.
-    """
-    descend, tolerance = Alternating().descend, _SHARPENING_NATS / batch.rows.count[:, None]
-    resorted = descend(objective.sorting(), batch.rows, points[:, None], _SORTING_STEPS, tolerance)
-    starts = np.concatenate([points[:, None], resorted.point], axis=1)
-    run = descend(objective, batch.rows, starts, _SHARPENING_STEPS, tolerance)
-    gain = (run.cost[:, 0] - run.cost[:, 1]) * batch.rows.count
-    decisive = gain > objective.gate(points)[0].size  # Chance alone gives a nat a parameter.
-    return np.where(decisive[:, None], run.point[:, 1], run.point[:, 0])
 
 
 def _polish(batch: Batch, objectives: list[GatedMixture], points: np.ndarray) -> list[Found]:

@@ -15,12 +15,12 @@ import numpy as np
 from jax import Array
 
 from jaxswitch.engine.descent import Guess, Update
-from jaxswitch.engine.least_squares import normal_equations, solve
 from jaxswitch.engine.rows import Block, Rows
 from jaxswitch.estimators import noise
 from jaxswitch.estimators.expectation import Statistics
 from jaxswitch.estimators.mixture import MASKED, Mixture, Parameters
 from jaxswitch.pytrees import pytree
+from jaxswitch.switching.piecewise.boundaries import Boundaries
 
 _HARD = 0.25
 _SMOOTH_LEVEL = 3e-4
@@ -28,8 +28,6 @@ _SORTING_TRUST, _SORTING_RIDGE = 16.0, 1e-4
 _LEVEL_RATIO = 100.0
 # While starts compete, a prior of this precision keeps boundaries mobile and favours wide margins.
 _SEARCH_RIDGE = 1.5
-# Where two modes predict alike, their rows still hold the boundary with this share of their weight.
-_LEAST_CURVATURE = 0.1
 # The precision of a vague prior that each mode is the plain linear fit. It decides only what a
 # region's rows leave open, such as the effect of an input that is constant there.
 _LIKE_LINEAR = 0.04
@@ -37,7 +35,7 @@ _LIKE_LINEAR = 0.04
 
 class _Sums(NamedTuple):
     modes: Statistics
-    boundaries: Array  # The normal equations of each pair of modes.
+    boundaries: Boundaries
 
 
 @pytree
@@ -139,6 +137,7 @@ class GatedMixture(Mixture):
         _, weigh = self.prepare(now, rows)
         features, trust = self.features.astype(precision), self.trust.astype(precision)
         unused = jnp.where(self.in_use(), 0, MASKED).astype(precision)[:, None]
+        forbidden = jnp.where(self.writes_off, 0, MASKED).astype(precision)
 
         def expect(block: Block) -> _Sums:
             z = features[:, :-1] @ block.x + features[:, -1:]
@@ -146,21 +145,20 @@ class GatedMixture(Mixture):
             densities = weigh(block)
             evidence = densities.regular
             if densities.outlier is not None:
-                outlier = jnp.where(self.writes_off, densities.outlier, MASKED)
-                evidence = jnp.maximum(evidence, outlier)
-                own, other = jnp.exp(densities.regular - evidence), jnp.exp(outlier - evidence)
-                evidence, regular = evidence + jnp.log(own + other), own / (own + other)
+                odds = evidence - (densities.outlier + forbidden)
+                both = jnp.log(1 + jnp.exp(-jnp.abs(odds)))
+                regular = jnp.exp(jnp.minimum(odds, 0) - both)
+                evidence = jnp.maximum(evidence, densities.outlier + forbidden) + both
 
             scores -= scores.max(axis=0)
-            prior, before = _softmax(scores)
-            posterior, after = _softmax(scores + trust * evidence)
+            prior, posterior, gained = _updated(scores, scores + trust * evidence)
             belief = posterior * block.weight
             if densities.outlier is not None:
                 outliers = (belief * (1 - regular)).sum(axis=0, keepdims=True)
                 belief = jnp.concatenate([belief * regular, outliers])
             return _Sums(
-                densities.statistics(block, belief, block.weight * (after - before) / trust),
-                _boundary_equations(block._replace(x=z), prior, posterior),
+                densities.statistics(block, belief, block.weight * gained / trust),
+                Boundaries.of(z, block.weight, prior, posterior),
             )
 
         sums = rows.total(expect)
@@ -170,27 +168,17 @@ class GatedMixture(Mixture):
         moved, felt = self.theta(end) - now.theta, self.theta(metric)
         gain = (moved * modes.equations[:, :, -1]).sum(axis=-1) * jnp.exp(-2 * now.log_level)
         felt *= _worth(gain / rows.count, felt * moved)[..., None]
-        step, scale = self._gate_step(gate, sums.boundaries / self.trust, rows)
+        step, pull, diagonal = map(
+            jnp.ravel, sums.boundaries.step(gate, self.trust, self.ridge, rows)
+        )
+        # Sharpening a boundary is a long step of little effect, which the diagonal overrates.
+        scale = jnp.sqrt(diagonal)
+        scale *= _worth((step * pull).sum() / rows.count, scale * step)
         return Update(
             cost + self.ridge * jnp.square(gate).sum() / (2 * rows.count),
             jnp.concatenate([end, gate.ravel() + step * self.fit_gate]),
             jnp.concatenate([felt.ravel(), metric[felt.size :], scale * self.fit_gate]),
         )
-
-    def _gate_step(self, gate: Array, boundaries: Array, rows: Rows) -> tuple[Array, Array]:
-        """Take one Newton step in all the boundaries together; return it and its metric."""
-        modes = np.eye(len(gate))
-        first, second = np.triu_indices(len(gate), 1)
-        sides = modes[first] - modes[second]
-        hessian = jnp.einsum(
-            "bjk,bfg->jfkg", sides[:, :, None] * sides[:, None], boundaries[:, :-1]
-        )
-        hessian = hessian.reshape(gate.size, gate.size) + self.ridge * np.eye(gate.size)
-        pull = (sides.T @ boundaries[:, -1] - self.ridge * gate).ravel()
-        step = solve(jnp.vstack([hessian, pull]), rows.values.dtype, rows.wide)
-        # Sharpening a boundary is a long step of little effect, which the diagonal overrates.
-        scale = jnp.sqrt((hessian * np.eye(gate.size)).sum(axis=0))
-        return step, scale * _worth((step * pull).sum() / rows.count, scale * step)
 
 
 def _worth(gain: Array, step: Array) -> Array:
@@ -209,24 +197,11 @@ def _with_prior(sums: Statistics, now: Parameters) -> Statistics:
     )
 
 
-def _softmax(scores: Array) -> tuple[Array, Array]:
-    """Return probabilities over the first axis, and the logarithm of their normaliser."""
-    top = scores.max(axis=0)
-    odds = jnp.exp(scores - top)
-    total = odds.sum(axis=0)
-    return odds * (1 / total), top + jnp.log(total)
-
-
-def _boundary_equations(block: Block, prior: Array, posterior: Array) -> Array:
-    """The normal equations that move each pair's boundary, (pairs, features + 1, features).
-
-    EM would weigh a row by the product of the pair's priors. The true curvature is also no more
-    than the row's pull, and using that bound moves a boundary between like modes far sooner.
-    """
-    first, second = np.triu_indices(len(prior), 1)
-    pull = posterior[first] * prior[second] - posterior[second] * prior[first]
-    both = prior[first] * prior[second]
-    curvature = jnp.clip(jnp.abs(pull), _LEAST_CURVATURE * both, both)
-    return normal_equations(
-        block, (curvature * block.weight)[:, None], (pull * block.weight)[:, None]
-    )[:, 0]
+def _updated(scores: Array, joint: Array) -> tuple[Array, Array, Array]:
+    """Return the softmax of each, and the log ratio of their normalisers. `scores` peak at 0."""
+    top = joint.max(axis=0)
+    # Taken apart, each would overwrite its operand, and the CPU's code is then not vectorised.
+    odds = jnp.exp(jnp.stack([scores, joint - top]))
+    totals = odds.sum(axis=1, keepdims=True)
+    prior, posterior = odds * (1 / totals)
+    return prior, posterior, top + jnp.log(totals[1, 0] / totals[0, 0])

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxswitch as jsw
+from jaxswitch.switching.piecewise import sharpening
 
 THETA = np.array([[1.0, -2.0, 0.5], [-1.5, 0.5, -1.0], [0.3, 1.0, 2.0]])
 GATE = np.array([[1.0, 0.0, 0.4], [-0.5, 0.9, 0.0], [-0.5, -0.9, -0.4]])
@@ -63,6 +64,16 @@ def test_noise_free_data_is_recovered_exactly(seed):
 def test_boundaries_sharpen_on_rows_beyond_the_sample():
     model = fit(*system(20_000, 0.01)[:2])
     assert missed(model, *system(20_000, 0.0, seed=1)[:2]) < 5e-4
+
+
+def test_the_telling_rows_of_a_long_record_give_what_all_its_rows_do(monkeypatch):
+    X, y, _ = system(30_000, 0.3)
+    y[::50] = -9999
+    every = fit(X, y)
+    monkeypatch.setattr(sharpening, "_SAMPLES", 2)
+    telling = fit(X, y)
+    assert 0 < abs(telling.log_likelihood - every.log_likelihood) < 2
+    np.testing.assert_allclose(telling.theta, every.theta, atol=1e-3)
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1e-9, 0.0), (1e12, 0.0), (1.0, 1e8)])
