@@ -39,9 +39,9 @@ def in_user_units(
 
 
 def mean_surprise(problem: Problem, objective: Mixture, found: Found, precision: np.dtype) -> float:
-    """The negative log-likelihood per counted row, in the user's units and without the prior."""
-    prior = objective.penalty(objective.unpack(found.point, precision, np).log_level, np)
-    return float(found.cost + np.log(problem.conditioning.scale).sum() - prior / problem.n_counted)
+    """The negative log-likelihood per counted row, in the user's units and without the penalty."""
+    penalty = objective.penalty_at(found.point, precision) / problem.n_counted
+    return float(found.cost + np.log(problem.conditioning.scale).sum() - penalty)
 
 
 def conclude(

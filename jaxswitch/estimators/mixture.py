@@ -221,22 +221,37 @@ class Mixture(Objective):
         return Update(cost, after.flat(jnp), metric.flat(jnp))
 
     def penalty(self, log_level: Any, xp: Any) -> Any:
-        """The negative log prior of the noise levels, which is zero when they are equal.
+        """What the robust cost adds to the negative log-likelihood.
 
         Each variance has an inverse-gamma prior about their harmonic mean. A mode can then not
         shrink onto a few rows, and yet a quiet mode is not drawn up to a loud one.
+
+        As in restricted maximum likelihood, each mode also gives back one row for each regressor.
+        It can pass through that many exactly, and would otherwise gain without limit by doing so
+        and calling all other rows outliers.
         """
         in_use = (xp.arange(self.shape[0]) < self.n_modes)[:, None]
         precision = (in_use * xp.exp(-2 * log_level)).sum(axis=0) / self.n_modes
-        return self.prior_rows * (in_use * (log_level + xp.log(precision) / 2)).sum()
+        prior = self.prior_rows * (log_level + xp.log(precision) / 2)
+        return (in_use * (prior - self._spent_rows * log_level)).sum()
+
+    def penalty_at(self, point: np.ndarray, precision: np.dtype) -> float:
+        """The penalty of one vector, on the host."""
+        return float(self.penalty(self.unpack(point, precision, np).log_level, np))
+
+    @property
+    def _spent_rows(self) -> int:
+        return self.shape[2] * self.robust
 
     def _next_level(self, squares: Array, weights: Array, variance: Array) -> Array:
         """The log noise levels that best explain each mode's weighted squared residuals."""
         tiny = 1e-100
         harmonic = self.n_modes / (self.in_use()[:, None] / variance).sum(axis=0)
-        own = (squares + self.prior_rows * harmonic + tiny) / (weights + self.prior_rows + tiny)
+        free = weights + (self.prior_rows - self._spent_rows) + tiny
+        own = (squares + self.prior_rows * harmonic + tiny) / free
         total = weights.sum(axis=0) + tiny
-        log_own, log_pooled = jnp.log(own) / 2, jnp.log(squares.sum(axis=0) / total + tiny) / 2
+        left = jnp.maximum(total - self.n_modes * self._spent_rows, 1)
+        log_own, log_pooled = jnp.log(own) / 2, jnp.log(squares.sum(axis=0) / left + tiny) / 2
         centre = jnp.where(self.ratio == 1, log_pooled, (weights * log_own).sum(axis=0) / total)
         return jnp.clip(log_own, centre - jnp.log(self.ratio), centre + jnp.log(self.ratio))
 

@@ -38,17 +38,21 @@ def spare_mode(batch: Batch, index: int, objective: Mixture, found: Found) -> in
         return None
 
     batch = batch.only(index)
-    fewer = stack([replace(objective, n_modes=n - 1, fit_theta=1.0)])
+    fewer = replace(objective, n_modes=n - 1, fit_theta=1.0)
     orders = np.array(
         [np.argsort(np.arange(len(theta)) == mode, kind="stable") for mode in suspects]
     )
     points = fewer.start(Guess(theta[orders], level.mean(axis=1)[orders]))[None]
     descend = Alternating().descend
     whole = descend(stack([objective]), batch.sample, found.point[None, None], 1, _TOLERANCE)
-    run = descend(fewer, batch.sample, points, _STEPS, _TOLERANCE)
+    run = descend(stack([fewer]), batch.sample, points, _STEPS, _TOLERANCE)
     weakest = int(run.cost.argmin())
-    loss = (run.cost.min() - whole.cost.item()) * batch.sample.count.item()
-    if loss < price and n_rows > batch.sample.count.item():
-        run = descend(fewer, batch.rows, run.point[:, [weakest]], _STEPS, 0.01 / n_rows)
-        loss = (run.cost.item() - found.cost) * n_rows
+    count, precision = batch.sample.count.item(), batch.points.dtype
+    # The penalty on the noise levels depends on the number of modes, and is no part of BIC.
+    shift = objective.penalty_at(found.point, precision)
+    shift -= fewer.penalty_at(run.point[0, weakest], precision)
+    loss = (run.cost.min() - whole.cost.item()) * count + shift
+    if loss < price and n_rows > count:
+        run = descend(stack([fewer]), batch.rows, run.point[:, [weakest]], _STEPS, 0.01 / n_rows)
+        loss = (run.cost.item() - found.cost) * n_rows + shift
     return int(suspects[weakest]) if loss < price else None
