@@ -65,8 +65,8 @@ print(sorted({"pandas", "matplotlib", "optax", "tqdm", "scipy.optimize"} & set(s
     assert result.stdout.split() == ["True", "True", "[]"], result.stderr
 
 
-def test_the_answer_is_the_same_with_x64_on(two_lines):
+def test_the_answer_is_the_same_under_the_users_own_settings(two_lines):
     data = jsw.regression(*two_lines()[:2])
-    with double_precision():
+    with double_precision(), jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         theta = jsw.fit(data, 2).theta
     np.testing.assert_array_equal(theta, jsw.fit(data, 2).theta)
