@@ -15,6 +15,8 @@ _EPSILON = float(np.finfo(float).eps)
 # Rows this many spreads from the median have no say in the coordinates.
 _WILD = 50.0
 _TRIMMING_ROUNDS = 3
+_FEW_ROWS = 64
+_WELL_CONDITIONED = 1e-4  # The least ratio of variances at which their products keep 12 digits.
 
 
 @dataclass(frozen=True)
@@ -95,32 +97,62 @@ def excites(conditioning: Conditioning, columns: np.ndarray) -> np.ndarray:
 
 
 def _tame(columns: np.ndarray, least_spread: float) -> np.ndarray:
-    """Which rows lie within `_WILD` median deviations in every column. Ties give no spread."""
+    """Which rows lie within `_WILD` median deviations in every column."""
     n = columns.shape[1]
-    deviations = np.abs(columns - np.sort(columns, axis=1)[:, n // 2, None])
-    ordered = np.sort(deviations, axis=1)
-    middle = np.minimum((n + (ordered <= least_spread).sum(axis=1)) // 2, n - 1)
-    spread = np.maximum(ordered[np.arange(len(columns)), middle], least_spread)
-    return (deviations / _WILD <= spread[:, None]).all(axis=0)
+    # Usually a few rows show that all lie far inside, and the others need not be sorted.
+    centre, spread = _spread(columns[:, :: n // _FEW_ROWS + 1], least_spread)
+    reach = np.maximum(columns.max(axis=1) - centre, centre - columns.min(axis=1))
+    if (reach * (4 / _WILD) <= spread).all():
+        return np.ones(n, bool)
+    centre, spread = _spread(columns, least_spread)
+    return (np.abs(columns - centre[:, None]) / _WILD <= spread[:, None]).all(axis=0)
+
+
+def _spread(columns: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's median, and its median deviation from that. Ties give no spread."""
+    n = columns.shape[1]
+    centre = np.sort(columns, axis=1)[:, n // 2]
+    ordered = np.sort(np.abs(columns - centre[:, None]), axis=1)
+    middle = np.minimum((n + (ordered <= least).sum(axis=1)) // 2, n - 1)
+    return centre, np.maximum(ordered[np.arange(len(columns)), middle], least)
+
+
+def _principal_axes(columns: np.ndarray, p: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Decompose the first `p` of (columns, rows), which are of order one.
+
+    Returns:
+        Their root mean squares along each axis, the axes as rows, and the other columns'
+        covariance with each axis once that is scaled to one.
+    """
+    n = columns.shape[1]
+    products = columns @ columns.T / n
+    squares, axes = np.linalg.eigh(products[:p, :p])
+    if squares[0] > _WELL_CONDITIONED * squares[-1]:
+        singular = np.sqrt(squares)
+        return singular, axes.T, axes.T @ products[:p, p:] / singular[:, None]
+    # Squaring has lost too many digits. This way takes four times as long, and loses none.
+    triangle = np.zeros_like(products)
+    triangle[: min(n, len(columns))] = np.linalg.qr(columns.T, mode="r") / np.sqrt(n)
+    left, singular, right = np.linalg.svd(triangle[:p, :p])
+    return singular, right, left.T @ triangle[:p, p:]
 
 
 def _whiten(sample: np.ndarray, n_outputs: int, intercept: bool) -> Conditioning:
     p, n = len(sample) - n_outputs, sample.shape[1]
-    size = np.abs(sample).max(axis=1)
+    low, high = sample.min(axis=1), sample.max(axis=1)
     centre = sample.mean(axis=1) if intercept else np.zeros(len(sample))
     centre[p - 1] = 0
-    centred = sample - centre[:, None]
-    spread = np.abs(centred).max(axis=1)
+    size, spread = np.maximum(high, -low), np.maximum(high - centre, centre - low)
     # A column that varies only by rounding is constant: scaled up, its noise would be fitted.
     varies = spread > 64 * _EPSILON * size
     unit = np.where(varies, spread, np.where(size > 0, size, 1e-150))
-    triangle = np.linalg.qr((centred * (varies / unit)[:, None]).T, mode="r") / np.sqrt(n)
+    standard = sample - centre[:, None]
+    standard *= (varies / unit)[:, None]
+    singular, right, explained = _principal_axes(standard, p)
 
-    left, singular, right = np.linalg.svd(triangle[:, :p])
-    singular = np.pad(singular, (0, p - len(singular)))
     # Columns that were stored in float32 depend on one another only to its precision.
-    some = sample[:, :: n // 64 + 1].clip(-1e38, 1e38)
-    single = (some == some.astype(np.float32)).all(axis=1) & (some % 1 != 0).any(axis=1)
+    some = sample[:, :: n // _FEW_ROWS + 1].clip(-1e38, 1e38)
+    single = (some == some.astype(np.float32)).all(axis=1) & (some != np.floor(some)).any(axis=1)
     grain = np.where(single, float(np.finfo(np.float32).eps) / 3, 16 * _EPSILON)
     blur = np.abs(right) @ (grain * np.where(varies, size / unit, 1))[:p] + 16 * _EPSILON * p
     rank = singular > blur
@@ -132,8 +164,6 @@ def _whiten(sample: np.ndarray, n_outputs: int, intercept: bool) -> Conditioning
     restore[:, -1] += centre[:p] * unit[p - 1]
     whitener = (inverse[:, None] * right * varies[:p]) @ standardise
 
-    explained = np.zeros((p, n_outputs))
-    explained[: min(p, n)] = (left.T @ triangle[:, p:])[:p]
     reference = (explained * unit[p:]).T @ whitener
     reference[:, -1] += centre[p:]
 

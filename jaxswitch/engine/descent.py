@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -70,7 +71,7 @@ class Objective:
 
     def theta(self, point: Any) -> Any:
         """Read the conditioned parameters out of points, (..., size)."""
-        return point[..., : np.prod(self.shape)].reshape(*point.shape[:-1], *self.shape)
+        return point[..., : math.prod(self.shape)].reshape(*point.shape[:-1], *self.shape)
 
     def in_use(self) -> Array:
         """Which modes are not masked, (modes,)."""
@@ -151,9 +152,9 @@ class Optimizer:
         slots = _slots(rows, n)
         padded = np.zeros((len(points), n + -n % slots, points.shape[2] + 2))
         padded[:, :n, :-2], padded[:, :n, -2], padded[..., -1] = points, steps, tolerance
-        chunks = np.split(padded, padded.shape[1] // slots, axis=1)
+        chunks = (padded[:, first : first + slots] for first in range(0, n, slots))
         results = [_descend(self, objective, rows, chunk) for chunk in chunks]
-        result = np.concatenate(jax.device_get(results), axis=1)[:, :n]
+        result = np.concatenate([np.asarray(each) for each in results], axis=1)[:, :n]
         return Run(result[..., :-2], result[..., -2], result[..., -1])
 
 

@@ -14,7 +14,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxswitch.engine.kernels import kernel
-from jaxswitch.engine.rows import BLOCK, Rows
+from jaxswitch.engine.rows import BLOCK, SHORT_BLOCK, Rows
 from jaxswitch.precision import double_precision
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _FLOAT32_RANGE = 1e4
 _FLOAT64_RANGE = 1e60
 _HOST_BUDGET = 2**30
 _FEWEST_BLOCKS = 32
-_BLOCKS_IN_CACHE = 16
+_ROWS_IN_CACHE = 16 * BLOCK
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,10 @@ class Placement:
         with double_precision():
             return jax.device_put(tree, target)
 
+    def block(self, n_rows: int) -> int:
+        """How many rows a block of a data set holds."""
+        return SHORT_BLOCK if n_rows <= 2 * SHORT_BLOCK and not self.wide else BLOCK
+
     def n_blocks(self, n_rows: int) -> int:
         """Round a row count up to one of few sizes, since each size is compiled anew."""
         needed = math.ceil(n_rows / BLOCK)
@@ -92,22 +96,23 @@ class Placement:
     def lay_out(self, problems: Sequence[Problem]) -> tuple[np.ndarray, Rows, Rows]:
         """Return the problems' samples on the host, the same in blocks, and all their rows."""
         arrange = self._side_by_side if self.wide else self._in_one_array
+        block = self.block(max(problem.data.n_rows for problem in problems))
         with np.errstate(over="ignore", invalid="ignore"):
             for dtype in (np.float32, np.float64):
-                points = _points(problems, dtype)
-                sample, rows, peak = arrange(problems, points)
+                points = _points(problems, dtype, block)
+                sample, rows, peak = arrange(problems, points, block)
                 if peak <= _FLOAT32_RANGE:
                     break
         return points, sample, rows
 
     def _in_one_array(
-        self, problems: Sequence[Problem], points: np.ndarray
+        self, problems: Sequence[Problem], points: np.ndarray, block: int
     ) -> tuple[Rows, Rows, float]:
-        sample = _in_blocks(points)
-        needed = np.array([math.ceil(problem.data.n_rows / BLOCK) for problem in problems])
+        sample = _in_blocks(points, block)
+        needed = np.array([math.ceil(problem.data.n_rows / block) for problem in problems])
         split, size = sample.shape[1], self.n_blocks(int(needed.max()) * BLOCK)
         # Padding is free for one problem, so all short ones can share a compiled size.
-        size = max(size, _FEWEST_BLOCKS) if len(problems) == 1 else size
+        size = max(size, _FEWEST_BLOCKS) if len(problems) == 1 and block == BLOCK else size
         values = _aligned_zeros((len(problems), split + size, *sample.shape[2:]), points.dtype)
         values[:, :split] = sample
         peak = np.max([_fill(*pair) for pair in zip(values[:, split:], problems, strict=True)])
@@ -115,7 +120,7 @@ class Placement:
         return *self._views(problems, (values, 0, split), (values, split, split + needed)), peak
 
     def _side_by_side(
-        self, problems: Sequence[Problem], points: np.ndarray
+        self, problems: Sequence[Problem], points: np.ndarray, block: int
     ) -> tuple[Rows, Rows, float]:
         size = self.n_blocks(max(problem.data.n_rows for problem in problems))
         # The shape of the result, handed to the kernel without any data.
@@ -134,7 +139,7 @@ class Placement:
         )
         values, peak = _stack(blocks, peaks)
         alone = len(problems) == 1
-        sample = self.put(_in_blocks(points), None if alone else 0)
+        sample = self.put(_in_blocks(points, block), None if alone else 0)
         values = self.put(values, 1 if alone else 0)
         views = self._views(problems, (sample, 0, sample.shape[1]), (values, 0, size))
         return *views, float(jax.device_get(peak))
@@ -151,9 +156,9 @@ class Placement:
         return sample, rows
 
 
-def _points(problems: Sequence[Problem], dtype: type) -> np.ndarray:
+def _points(problems: Sequence[Problem], dtype: type, block: int) -> np.ndarray:
     longest = max(problem.sample.shape[1] for problem in problems)
-    shape = (len(problems), len(problems[0].sample) + 1, BLOCK * math.ceil(longest / BLOCK))
+    shape = (len(problems), len(problems[0].sample) + 1, block * math.ceil(longest / block))
     points: np.ndarray = np.zeros(shape, dtype)
     for padded, problem in zip(points, problems, strict=True):
         padded[:-1, : problem.sample.shape[1]] = _in_range(
@@ -163,9 +168,9 @@ def _points(problems: Sequence[Problem], dtype: type) -> np.ndarray:
     return points
 
 
-def _in_blocks(channels: Any) -> Any:
-    """Reshape (..., channels, rows) to (..., blocks, channels, BLOCK)."""
-    return channels.reshape(*channels.shape[:-1], -1, BLOCK).swapaxes(-2, -3)
+def _in_blocks(channels: Any, block: int) -> Any:
+    """Reshape (..., channels, rows) to (..., blocks, channels, block)."""
+    return channels.reshape(*channels.shape[:-1], -1, block).swapaxes(-2, -3)
 
 
 def _in_range(values: Any, xp: Any) -> Any:
@@ -184,20 +189,20 @@ def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 def _fill(blocks: np.ndarray, problem: Problem) -> float:
     """Write a problem's conditioned rows into `blocks`, and return their largest magnitude."""
     columns, matrix = np.asarray(problem.data.columns), problem.conditioning.matrix
-    peaks = []
-    for start in range(0, columns.shape[1], _BLOCKS_IN_CACHE * BLOCK):
-        rows = slice(start, start + _BLOCKS_IN_CACHE * BLOCK)
+    block, peaks = blocks.shape[-1], []
+    for start in range(0, columns.shape[1], _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
         chunk = columns[:, rows]
         weight = np.ones(chunk.shape[1]) if problem.counted is None else problem.counted[rows]
         if problem.counted is not None:
             chunk = chunk * weight
-        if padding := -len(weight) % BLOCK:
+        if padding := -len(weight) % block:
             chunk = np.hstack([chunk, np.zeros((len(chunk), padding))])
             weight = np.hstack([weight, np.zeros(padding)])
-        conditioned = matrix @ _in_blocks(chunk)
-        target = blocks[start // BLOCK :][: len(conditioned)]
+        conditioned = matrix @ _in_blocks(chunk, block)
+        target = blocks[start // block :][: len(conditioned)]
         target[:, :-1] = _in_range(conditioned, np) if blocks.dtype == float else conditioned
-        target[:, -1] = weight.reshape(-1, BLOCK)
+        target[:, -1] = weight.reshape(-1, block)
         peaks += [target.max(), -target.min()]
     return float(np.max(peaks))
 
@@ -210,7 +215,7 @@ def _fill_on_device(
     conditioned = _in_range(matrix @ (columns.astype(float) * weight), jnp)
     channels = jnp.vstack([conditioned, weight]).astype(blank.dtype)
     padded = jnp.pad(channels, ((0, 0), (0, len(blank) * BLOCK - len(weight))))
-    return _in_blocks(padded), jnp.abs(conditioned).max()
+    return _in_blocks(padded, BLOCK), jnp.abs(conditioned).max()
 
 
 @kernel

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 # A block and its temporaries fit in a CPU core's cache, and a float32 sum over it keeps its digits.
 BLOCK = 1024
+SHORT_BLOCK = 256  # For data of up to two of these, on which a full block would be mostly padding.
 
 
 class Block(NamedTuple):
@@ -44,7 +45,7 @@ class Rows:
     accelerator takes all the blocks at once.
 
     Attributes:
-        values: (blocks, regressors + outputs + 1, BLOCK); the last channel is the weight.
+        values: (blocks, regressors + outputs + 1, rows); the last channel is the weight.
         first: The first block that counts.
         stop: One past the last block that counts.
         count: The sum of the weights.

@@ -121,6 +121,8 @@ def holds_sentinel(columns: Any, sentinels: Iterable[tuple[int, float]]) -> np.n
 def draw(columns: Any, rows: int | np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Fetch up to `size` of the given rows to the host. At random, since logs are ordered."""
     available = rows if isinstance(rows, int) else len(rows)
+    if available == columns.shape[1] <= size:
+        return np.asarray(columns, dtype=float)
     chosen = np.sort(rng.choice(rows, min(size, available), replace=False, shuffle=False))
     return np.asarray(columns.take(chosen, axis=1), dtype=float)
 
@@ -138,8 +140,9 @@ def stuck_rows(sample: np.ndarray, n_outputs: int) -> np.ndarray:
     """Which of a sample's rows have an output that sits at one value, as in saturation."""
     stuck = np.zeros(sample.shape[1], bool)
     for y in sample[-n_outputs:]:
-        values, counts = np.unique(y, return_counts=True)
-        if len(values) < len(y):
+        ordered = np.sort(y)
+        if (ordered[_TIED_COUNT - 1 :] == ordered[: 1 - _TIED_COUNT]).any():
+            values, counts = np.unique(y, return_counts=True)
             stuck |= np.isin(y, values[_tied(counts)])
     return stuck
 

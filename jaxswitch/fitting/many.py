@@ -93,7 +93,7 @@ def map_batches(
             results[index] = Failure(index, error)
             continue
         placement = Placement.choose(data.columns, devices)
-        size = placement.alone().n_blocks(data.n_rows)
+        size = placement.alone().n_blocks(data.n_rows) * placement.block(data.n_rows)
         groups[placement, size, data.n_regressors, data.n_outputs][index] = data
 
     for (placement, *shape), group in groups.items():

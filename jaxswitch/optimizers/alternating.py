@@ -15,12 +15,11 @@ from jax import Array
 from jaxswitch.engine.descent import Objective, Optimizer, Run
 from jaxswitch.engine.least_squares import solve
 from jaxswitch.engine.rows import Rows
+from jaxswitch.optimizers.surface import ROUNDING
 from jaxswitch.pytrees import pytree
 
 _DEPTH = 4
 _MODEST = 50  # A leap this much longer, in squares, than its promise is never taken unchecked.
-# A rise in the cost per row this small is rounding.
-_SLACK = 3e-7
 
 
 class _Memory(NamedTuple):
@@ -44,7 +43,7 @@ class Alternating(Optimizer):
         plain = end - memory.trial
         trusted = (memory.share == 1) & objective.monotone
         length = jnp.square(metric * plain).sum()
-        accepted = jnp.isfinite(cost + length) & ((cost <= run.cost + _SLACK) | trusted)
+        accepted = jnp.isfinite(cost + length) & ((cost <= run.cost + ROUNDING) | trusted)
 
         # Filling the history with one entry empties it, because only differences are used.
         newest = jnp.where(accepted, jnp.stack([plain, end]), memory.history[0])
