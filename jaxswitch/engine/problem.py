@@ -20,6 +20,9 @@ _ROWS_PER_PARAMETER, _ROWS_PER_PAIR = 24, 30
 _SMALLEST_SAMPLE = 2 * BLOCK
 _CHUNK = 2**16
 _SPARSE = 0.65  # The share of rows near its usual value that makes a regressor sparse.
+# The median step between quantiles, over their mean, is 1 for a uniform regressor and 0.75 for a
+# Gaussian one.
+_QUANTILES, _EVEN = np.linspace(0.03, 0.97, 18), 0.5
 # A row is rare if its whitened regressors have a squared length this far above the usual.
 _LEVERAGE = 60.0
 # A density above one over the resolution would reward a mode for sitting on ties.
@@ -54,11 +57,27 @@ class Problem:
     @cached_property
     def sparse_regressors(self) -> tuple[np.ndarray, np.ndarray]:
         """The regressors that seldom leave their usual value, and each regressor's usual value."""
-        x = self.sample[: self.data.n_regressors]
-        usual = np.partition(x, x.shape[1] // 2, axis=1)[:, x.shape[1] // 2]
+        x = self._ordered_regressors
+        usual = x[:, x.shape[1] // 2]
         sizes = np.abs(x - usual[:, None])
         near = (sizes < sizes.mean(axis=1, keepdims=True) / 2).mean(axis=1)
         return np.flatnonzero(near > _SPARSE), usual
+
+    @cached_property
+    def is_clustered(self) -> bool:
+        """Whether some regressor keeps to a few places, as a binary input or a pulse does.
+
+        Two modes can then trade rows in one of those places, and still explain every row.
+        """
+        x = self._ordered_regressors
+        quantiles = x[:, (_QUANTILES * x.shape[1]).astype(int)]
+        steps = np.sort(quantiles[:, 1:] - quantiles[:, :-1], axis=1)
+        even = steps[:, steps.shape[1] // 2] > _EVEN * steps.mean(axis=1)
+        return not (even | (x[:, 0] == x[:, -1])).all()
+
+    @cached_property
+    def _ordered_regressors(self) -> np.ndarray:
+        return np.sort(self.sample[: self.data.n_regressors], axis=1)
 
 
 def sample_size(data: Dataset, n_modes: int) -> int:

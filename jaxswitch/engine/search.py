@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxswitch.engine.descent import Guess, Objective, Optimizer, Run, compiling
+from jaxswitch.engine.moments import moment_starts
 from jaxswitch.engine.problem import Batch
 from jaxswitch.engine.starts import Misfit, exchange_starts, fresh_starts, misfit, swap_starts
 
 _RACE_STEPS, _FINAL_STEPS, POLISH_STEPS = 12, 50, 300
 _FINALISTS = 2
+_FEW_REGRESSORS = 6  # With more, starts from moments are both better and cheaper than lines.
 _DISTINCT = 4.0  # Modes this many noise levels apart are not two halves of one.
 _COINCIDING = 1.5
 _MOST_PATIENCE = 36
@@ -89,18 +93,22 @@ class Search:
         self.best = objective.start(Guess(np.zeros((len(batch), *objective.shape))))
         self.cost = np.full(len(batch), np.inf)
         self.raced: list[Run] = []
+        self._is_mixture = objective.level(self.best) is not None
+        self._lines_lead = int(objective.shape[-1] <= _FEW_REGRESSORS)
+        self._judged: tuple[np.ndarray, Misfit] | None = None
 
     def restart(self, count: int | None = None) -> None:
-        """Race fresh starts; by default as many as suit the number of modes."""
-        count = self.width if count is None else count
-        shape = self.objective.shape
-        batch = self.batch
+        """Race fresh starts. By default a few scouts go first, and the others if doubt remains."""
+        batch, active = self.batch, np.ones(len(self.batch), bool)
+        fresh, wanted = self._fresh(), count or self.width * 5 // 4
+        # One mode has no other to be distinct from, so nothing puts its scouts beyond doubt.
+        hasty = count is None and self._is_mixture and self.n_modes > 1
+        scouts = self.width // 4 + self._lines_lead if hasty else wanted
         with compiling(self.optimizer, self.guide, self.best, batch.sample, batch.rows):
-            points = [
-                self.objective.start(fresh_starts(batch, shape, self.n_modes, self.width, self.rng))
-                for _ in range(math.ceil(count / self.width))
-            ]
-        self._race(np.hstack(points)[:, :count], np.ones(len(self.batch), bool))
+            points = np.stack(list(islice(fresh, scouts)), axis=1)
+        self._race(points, active)
+        if scouts < wanted and (active := ~self._beyond_doubt()).any():
+            self._race(np.stack(list(islice(fresh, wanted - scouts)), axis=1), active)
 
     def offer(self, points: np.ndarray) -> None:
         """Take given points, (problems, starts, size), downhill, and keep any that is best."""
@@ -109,22 +117,22 @@ class Search:
     def swap(self) -> None:
         """Replace modes by new lines until that stops helping."""
         self._exchange()
-        fit = self._misfit(self.best, self.n_modes)
-        fruitless, rounds = self._beyond_doubt(fit).astype(int), len(self.raced)
+        fruitless, rounds = np.zeros(len(self.batch)), len(self.raced)
         for _ in range(2 * self.n_modes + _MOST_PATIENCE):
+            fit = self.fit
             # Among many outliers few lines are any good, so one fruitless round proves little.
             # Nor does it while two modes coincide, which is how a fit that lacks a rare one looks.
-            least = np.where(self._separation(fit) < _COINCIDING, 2, 1)
+            least = np.where(self._separation() < _COINCIDING, 2, 1)
             active = fruitless < np.maximum(least, np.floor(_MOST_PATIENCE * fit.unexplained**2))
+            active &= ~self._beyond_doubt()
             if not active.any():
                 break
             gained = self._swap_once(fit, active) > _WORTHWHILE / self.batch.sample.count
             fruitless = np.where(gained, 0, fruitless + 1)
-            fit = self._misfit(self.best, self.n_modes)
         if len(self.raced) > rounds:
             self._exchange()
         if self.guide is not self.objective:
-            self._release(fit.unexplained > _MANY_UNEXPLAINED)
+            self._release(self.fit.unexplained > _MANY_UNEXPLAINED)
 
     def grow(self, point: np.ndarray) -> None:
         """Race starts that add one mode to each problem's fit with a mode fewer."""
@@ -134,48 +142,76 @@ class Search:
 
     def finish(self, steps: int = POLISH_STEPS) -> list[Found]:
         """Polish each problem's best point on all its rows, and count the starts that agreed."""
-        votes = self._votes(self._misfit(self.best, self.n_modes))
+        votes = self.votes()
         found = polish(self.batch, self.objective, self.optimizer, self.best, steps)
         return [
             each._replace(n_starts=max(int(n_starts), 1), n_agreed=max(int(n_agreed), 1))
             for each, n_starts, n_agreed in zip(found, *votes, strict=True)
         ]
 
-    def _beyond_doubt(self, fit: Misfit) -> np.ndarray:
-        """Where most starts agree on distinct modes that explain all rows, no swap can help."""
-        n_starts, n_agreed = self._votes(fit)
-        return (
-            (self._separation(fit) > _DISTINCT)
-            & (fit.smallest_share > 0.4 / self.n_modes)
-            & (fit.unexplained < 0.005)
-            & ((n_agreed >= np.maximum(0.75 * n_starts, 4)) | (self.n_modes == 1))
-        )
+    @property
+    def fit(self) -> Misfit:
+        """How well the best points explain their samples."""
+        if self._judged is None or self._judged[0] is not self.best:
+            self._judged = self.best, self._misfit(self.best, self.n_modes)
+        return self._judged[1]
 
-    def _separation(self, fit: Misfit) -> np.ndarray:
-        """How many noise levels lie between the predictions of the two closest modes."""
-        theta = self.objective.theta(self.best)[:, : self.n_modes]
-        gaps = np.square(theta[:, :, None] - theta[:, None]).sum(axis=-1).mean(axis=-1)
-        return np.sqrt((gaps + np.diag(np.full(self.n_modes, np.inf))).min(axis=(1, 2))) / fit.level
-
-    def _votes(self, fit: Misfit) -> tuple[np.ndarray, np.ndarray]:
+    def votes(self) -> tuple[np.ndarray, np.ndarray]:
         """How many starts were tried, and how many reached the best point."""
         ran = np.isfinite(np.hstack([run.cost for run in self.raced]))
-        agreed = ran & self._same(np.hstack([run.point for run in self.raced]), self.best, fit)
-        return ran.sum(axis=1), agreed.sum(axis=1)
+        points = np.hstack([run.point for run in self.raced])
+        return ran.sum(axis=1), (ran & self._same(points, self.best, self.fit)).sum(axis=1)
+
+    def _fresh(self) -> Iterator[np.ndarray]:
+        """Yield starts, (problems, size), from moments and from lines; the likeliest first."""
+        given = self.batch, self.objective.shape, self.n_modes
+
+        def draw(method: Callable[..., Guess], count: int) -> Iterator[np.ndarray]:
+            yield from self.objective.start(method(*given, count, self.rng)).swapaxes(0, 1)
+
+        while True:
+            lines = draw(fresh_starts, self.width)
+            yield from islice(lines, self._lines_lead)
+            yield from draw(moment_starts, self.width // 4)
+            yield from lines
+
+    def _beyond_doubt(self) -> np.ndarray:
+        """Where distinct, common modes explain all the rows, no other start can do better.
+
+        That fails where the regressors cluster, and for costs that one wild row can rule. There
+        most starts must agree too.
+        """
+        fit, counts = self.fit, self.batch.sample.count
+        plain = (
+            (fit.unexplained < np.maximum(0.005, 1.5 / counts))
+            & (fit.smallest_share > 0.4 / self.n_modes)
+            & (self._separation() > _DISTINCT)
+        )
+        if self.n_modes == 1 or not plain.any():
+            return plain
+        sure = np.array([self._is_mixture and not p.is_clustered for p in self.batch.problems])
+        if sure.all():
+            return plain
+        n_starts, n_agreed = self.votes()
+        return plain & (sure | (n_agreed >= np.maximum(0.75 * n_starts, 4)))
+
+    def _separation(self) -> np.ndarray:
+        """How many noise levels lie between the predictions of the two closest modes."""
+        theta = self.objective.theta(self.best)[:, : self.n_modes]
+        gaps = _squared_distances(theta, theta) + np.diag([np.inf] * self.n_modes)
+        return np.sqrt(gaps.min(axis=(1, 2))) / self.fit.level
 
     def _exchange(self) -> None:
         """Let modes exchange the coefficients of sparse regressors, while that helps."""
-        active = np.ones(len(self.batch), bool)
+        sparse = [p.is_clustered and len(p.sparse_regressors[0]) > 0 for p in self.batch.problems]
+        active = np.array(sparse) & (self.n_modes > 1)
         for _ in range(self.n_modes * self.objective.shape[-1]):
-            theta, before = self.objective.theta(self.best), self.cost
-            starts, sparse = exchange_starts(self.batch, theta, self.n_modes, self.width, self.rng)
-            if not (active & sparse).any():
-                break
-            level = self._misfit(self.best, self.n_modes).level[:, None, None]
-            self._race(self.objective.start(Guess(starts, level)), active & sparse)
-            active &= self.cost < before - _WORTHWHILE / self.batch.sample.count
             if not active.any():
                 break
+            theta, before = self.objective.theta(self.best), self.cost
+            starts = exchange_starts(self.batch, theta, self.n_modes, self.width, self.rng)
+            self._race(self.objective.start(Guess(starts, self.fit.level[:, None, None])), active)
+            active &= self.cost < before - _WORTHWHILE / self.batch.sample.count
 
     def _swap_once(self, fit: Misfit, active: np.ndarray) -> np.ndarray:
         """Race one round of swaps, and return each problem's gain per row."""
@@ -200,7 +236,7 @@ class Search:
         self._final(self.best[:, None], active[:, None])
         for _ in range(self.n_modes):
             best, cost = self.best, self.cost
-            active = self._swap_once(self._misfit(best, self.n_modes), active) > _DECISIVE
+            active = self._swap_once(self.fit, active) > _DECISIVE
             self.best = np.where(active[:, None], self.best, best)
             self.cost = np.where(active, self.cost, cost)
             if not active.any():
@@ -227,7 +263,9 @@ class Search:
         each, cost = np.arange(len(points)), run.cost
         leader = run.point[each, cost.argmin(axis=1)]
         fit = self._misfit(leader, self.n_modes)
-        known = self._same(run.point, self.best, fit) & np.isfinite(self.cost)[:, None]
+        # Modes that look alike may yet differ at a few far rows, which the cost then shows.
+        no_better = cost > (self.cost - _WORTHWHILE / self.batch.sample.count)[:, None]
+        known = self._same(run.point, self.best, fit) & no_better
         # A start that still trails one which found the known best is unlikely to pass it.
         hopeless = cost > np.where(known, cost, np.inf).min(axis=1, keepdims=True) + 0.05
         cost = np.where(known | hopeless, np.inf, cost)
@@ -259,9 +297,16 @@ class Search:
 
     def _same(self, points: np.ndarray, point: np.ndarray, fit: Misfit) -> np.ndarray:
         """Which points have the modes of `point`, in any order, to within half the noise."""
-        many = self.objective.theta(points)[:, :, : self.n_modes, None]
-        one = self.objective.theta(point)[:, None, None, : self.n_modes]
-        # The regressors are white, so this is the mean squared difference of the predictions.
-        distance = np.square(many - one).sum(axis=-1).mean(axis=-1)
+        many = self.objective.theta(points)[:, :, : self.n_modes]
+        distance = _squared_distances(many, self.objective.theta(point)[:, None, : self.n_modes])
         farthest = np.maximum(distance.min(axis=2).max(axis=2), distance.min(axis=3).max(axis=2))
         return farthest < np.square(fit.level / 2)[:, None]
+
+
+def _squared_distances(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Compare two sets of modes, (..., modes, outputs, regressors), to give (..., modes, modes).
+
+    The regressors are white, so this is the mean squared difference of the predictions.
+    """
+    differences = some[..., None, :, :] - others[..., None, :, :, :]
+    return np.square(differences).sum(axis=(-2, -1)) / some.shape[-2]

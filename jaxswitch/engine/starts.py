@@ -77,7 +77,7 @@ def fresh_starts(
     n_lines = _n_lines(shape[-1])
     rows = rng.random((n_lines, shape[-1])) * batch.sample.count[:, None, None]
     # The first start may use any line; the others see ever fewer, so that they differ.
-    offered = rng.random((count, n_lines)) < np.geomspace(1, 1 / 16, count)[:, None]
+    offered = rng.random((count, n_lines)) < (1 / 16) ** (np.arange(count) / (count - 1))[:, None]
     theta = _fill(
         batch,
         rows.astype(int),
@@ -132,18 +132,16 @@ def swap_starts(
 
 def exchange_starts(
     batch: Batch, best: np.ndarray, n_modes: int, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return starts in which two modes exchange a sparse regressor's coefficient.
+) -> np.ndarray:
+    """Return starts in which two modes exchange a sparse regressor's coefficient, if there is one.
 
-    The few rows in which a pulse fires show its coefficients, but barely show whose is whose. The
-    second result says which problems have such a regressor.
+    The few rows in which a pulse fires show its coefficients, but barely show whose is whose.
     """
-    starts, active = np.repeat(best[:, None], count, axis=1), np.zeros(len(batch), bool)
+    starts = np.repeat(best[:, None], count, axis=1)
     turn, pairs = rng.integers(2**30) + np.arange(count), rng.random((count, n_modes)).argsort()
     for index, problem in enumerate(batch.problems):
         conditioning, (sparse, usual) = problem.conditioning, problem.sparse_regressors
-        active[index] = n_modes > 1 and len(sparse)
-        for start, (one, other) in enumerate(pairs[:, :2] if active[index] else ()):
+        for start, (one, other) in enumerate(pairs[:, :2] if len(sparse) else ()):
             column, user = sparse[turn[start] % len(sparse)], conditioning.to_user(best[index])
             change = np.zeros_like(user[0])
             change[:, column] = user[other, :, column] - user[one, :, column]
@@ -152,7 +150,7 @@ def exchange_starts(
             user[one] += change
             user[other] -= change
             starts[index, start] = conditioning.from_user(user)
-    return starts, active
+    return starts
 
 
 def _n_lines(n_regressors: int) -> int:
@@ -171,8 +169,8 @@ def _fill(
     subsets = batch.points[np.arange(len(batch))[:, None, None], :-1, rows].astype(float)
     # Only the layout of the rows is needed, and their number must not cause a compilation.
     points = Rows(batch.points, None, None, None, batch.sample.n_outputs, batch.sample.wide)
-    device = batch.placement.alone()
-    return np.asarray(_cover(points, device.put(subsets), offered, theta, vacant, reach))
+    with jax.default_device(batch.placement.devices[0]):
+        return np.asarray(_cover(points, subsets, offered, theta, vacant, reach))
 
 
 @kernel
@@ -184,7 +182,7 @@ def _cover(
     def one_problem(sample: Rows, subsets: Array, theta: Array, reach: Array) -> Array:
         block = sample.block(sample.values)
         p, unit = len(block.x), (1 / reach**2).astype(block.x.dtype)
-        products = (subsets[..., None] * subsets[..., None, :p]).sum(axis=1)
+        products = _products(subsets, p)
         systems = [
             jnp.concatenate([products[:, :p], products[:, p + output, None]], axis=1)
             for output in range(sample.n_outputs)
@@ -203,6 +201,13 @@ def _cover(
         return jax.lax.scan(place, open_rows, (theta.swapaxes(0, 1), vacant.T))[1].swapaxes(0, 1)
 
     return each_problem(one_problem, sample, subsets, theta, reach)
+
+
+def _products(subsets: Array, p: int) -> Array:
+    """Each subset's Σ [x y] xᵀ. A matrix product pays for its call only once they are large."""
+    if p > 12:
+        return subsets.swapaxes(1, 2) @ subsets[..., :p]
+    return (subsets[..., None] * subsets[..., None, :p]).sum(axis=1)
 
 
 def _squared_errors(block: Block, lines: Array) -> Array:

@@ -44,6 +44,24 @@ def test_noise_free_data_gives_the_exact_parameters(shape):
     assert worst < 1e-10
 
 
+@pytest.mark.parametrize("n_modes", [1, 2])
+def test_few_rows_for_each_regressor_do_not_collapse_the_noise(n_modes):
+    for each in random_modes(100 * n_modes, n_modes, 20, seed=range(8)):
+        model = jsw.fit(each.data, n_modes)
+        assert nmse(model, each.theta) < 2.5 * nmse(each.oracle(), each.theta)
+        np.testing.assert_allclose(model.noise_level, 0.2, rtol=0.3)
+
+
+def test_modes_do_not_trade_rows_between_clusters_of_the_regressors():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = 0.1 * rng.normal(size=(3000, 2)) + rng.choice([-1, 1], (3000, 1))
+        theta = rng.uniform(-2, 2, (2, 3))
+        lines = theta[rng.integers(2, size=3000)]
+        y = (X * lines[:, :2]).sum(axis=1) + lines[:, 2] + 0.02 * rng.normal(size=3000)
+        assert nmse(jsw.fit(jsw.regression(X, y), 2), theta) < 1e-3
+
+
 def test_every_row_counts():
     simulation = random_modes(200_000, seed=1)
     error = nmse(jsw.fit(simulation.data, 2), simulation.oracle())

@@ -96,7 +96,7 @@ class PartitionSearch(Search):
 
     def agreement(self) -> list[tuple[int, int]]:
         """How many starts each problem tried, and how many of them reached its best point."""
-        n_starts, n_agreed = self._votes(self._misfit(self.best, self.n_modes))
+        n_starts, n_agreed = self.votes()
         return list(zip(n_starts.tolist(), np.maximum(n_agreed, 1).tolist(), strict=True))
 
     def _views(self, count: int) -> np.ndarray:
