@@ -8,6 +8,7 @@ import pytest
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
 OPTIONS = {
+    "intervals": [],
     "benchmark": [],
     "gpu": ["--no-tests"],
     **{path.stem: [] for path in sorted(SCRIPTS.glob("*[0-9].py"))},

@@ -13,7 +13,7 @@ from jaxswitch.engine.screening import SetAside
 from jaxswitch.engine.search import Found, polish
 from jaxswitch.estimators.estimate import Estimate
 from jaxswitch.estimators.mixture import Mixture
-from jaxswitch.estimators.noise import Noise, outlier_width
+from jaxswitch.estimators.noise import FEWEST_ROWS, Noise, outlier_width
 from jaxswitch.estimators.redundancy import spare_mode
 from jaxswitch.optimizers.alternating import Alternating
 
@@ -24,7 +24,7 @@ def in_user_units(
     """Read the parameters, the noise and the shares of the modes in use out of a vector."""
     fitted, n = objective.unpack(point, precision, np), objective.n_modes
     conditioning, log_level = problem.conditioning, fitted.log_level[:n]
-    weights = np.square(fitted.root_shares) + 1e-3 / problem.n_counted
+    weights = np.square(fitted.root_shares) + FEWEST_ROWS / problem.n_counted
     shares, outliers = weights[:n], weights[-1] * objective.robust
     if objective.ratio == 1:
         log_level = np.tile(log_level[shares.argmax()], (n, 1))

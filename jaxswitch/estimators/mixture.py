@@ -158,8 +158,7 @@ class Mixture(Objective):
     def prepare(self, now: Parameters, rows: Rows) -> tuple[Array, Callable[[Block], Densities]]:
         """Return the modes' log shares, and a function that weighs a block under each mode."""
         precision = rows.values.dtype
-        # A share never quite reaches zero, from where it could not grow again.
-        shares = jnp.square(now.root_shares) + 1e-3 / rows.count
+        shares = jnp.square(now.root_shares) + noise.FEWEST_ROWS / rows.count
         modes, outliers = shares[:-1] * self.in_use(), shares[-1] * self.robust
         regular = modes.sum()
         log_shares = jnp.where(self.in_use(), jnp.log(shares[:-1] / regular), MASKED)

@@ -14,6 +14,8 @@ import numpy as np
 
 # From 100 degrees of freedom, which no sample tells from a Gaussian, down to 2.
 LIGHTEST_TAIL, HEAVIEST_TAIL = 0.01, 0.5
+# A share never falls below this many rows, since from zero it could not grow again.
+FEWEST_ROWS = 1e-3
 # With a floor under the outliers' density, one huge value is never worth a mode of its own.
 _OUTLIER_FLOOR = 1e-3
 _OUTLIER_PEAK = 0.98 * 16 / (5 * math.pi * math.sqrt(7))

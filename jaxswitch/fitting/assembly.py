@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from jaxswitch.data import Dataset
 from jaxswitch.engine.placement import Placement
 from jaxswitch.engine.problem import Batch, Problem, sample_size
 from jaxswitch.estimators.estimate import Estimate, Settings
+from jaxswitch.estimators.one_mode import least_squares_if_plain
 from jaxswitch.estimators.posing import pose
 from jaxswitch.model import Model, Report
-from jaxswitch.switching import LAWS, Law
+from jaxswitch.switching import LAWS, Arbitrary, Law
 from jaxswitch.text import counted
 
 _NEARLY_ALL = 0.88
@@ -27,8 +29,24 @@ def fit_batch(datasets: Sequence[Dataset], settings: Settings, placement: Placem
     """Fit checked data sets of one shape together."""
     size = sample_size(datasets[0], settings.n_modes)
     problems = [pose(data, size, settings, placement) for data in datasets]
-    results = LAWS[settings.switching].estimate(Batch.of(problems, placement), settings)
-    return [assemble(p, *result, settings) for p, result in zip(problems, results, strict=True)]
+    results: list[Any] = [_closed_form(problem, settings) for problem in problems]
+    if not all(results):
+        # The batch stays whole, so that it keeps the shape that was compiled.
+        searched = LAWS[settings.switching].estimate(Batch.of(problems, placement), settings)
+        results = [known or found for known, found in zip(results, searched, strict=True)]
+    return [
+        assemble(problem, estimate, law, settings)
+        for problem, (estimate, law) in zip(problems, results, strict=True)
+    ]
+
+
+def _closed_form(problem: Problem, settings: Settings) -> tuple[Estimate, Law] | None:
+    asked = (settings.n_modes, settings.estimator, settings.switching, settings.restarts)
+    if asked != (1, "mixture", Arbitrary.name, None) or settings.start is not None:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        estimate = least_squares_if_plain(problem, settings)
+    return None if estimate is None else (estimate, Arbitrary(estimate.shares))
 
 
 def assemble(problem: Problem, estimate: Estimate, law: Law, settings: Settings) -> Model:
