@@ -75,6 +75,12 @@ class Problem:
         even = steps[:, steps.shape[1] // 2] > _EVEN * steps.mean(axis=1)
         return not (even | (x[:, 0] == x[:, -1])).all()
 
+    @property
+    def is_nearly_linear(self) -> bool:
+        """Whether the plain linear fit explains nine tenths of each output's variance."""
+        swings = self.sample[self.data.n_regressors :] / self.conditioning.scale[:, None]
+        return bool((np.diff(np.quantile(swings, [0.16, 0.84], axis=1), axis=0) > 6).all())
+
     @cached_property
     def _ordered_regressors(self) -> np.ndarray:
         return np.sort(self.sample[: self.data.n_regressors], axis=1)

@@ -23,7 +23,7 @@ _MOST_PATIENCE = 36
 _SEARCH_TOLERANCE = 1e-5
 # A swap must gain this many nats over the whole sample to earn another round.
 _WORTHWHILE = 1.0
-_MANY_UNEXPLAINED, _DECISIVE = 0.03, 0.03
+_MANY_UNEXPLAINED, _DECISIVE, _SLICE = 0.03, 0.03, 0.1
 
 
 class Found(NamedTuple):
@@ -234,6 +234,7 @@ class Search:
         guide, cost, self.guide = self.guide, self.cost, self.objective
         self.cost = np.where(active, np.inf, cost)
         self._final(self.best[:, None], active[:, None])
+        self._adopt_outliers(active)
         for _ in range(self.n_modes):
             best, cost = self.best, self.cost
             active = self._swap_once(self.fit, active) > _DECISIVE
@@ -242,6 +243,25 @@ class Search:
             if not active.any():
                 break
         self.guide = guide
+
+    def _adopt_outliers(self, active: np.ndarray) -> None:
+        """Where the outliers lie along a line, let it replace a mode that is a thin slice of them.
+
+        A mode far louder than the others rules the plain linear fit, about which outliers scatter.
+        It then gains next to nothing by being a mode, and a slice as much by chance.
+        """
+        fit, count, (modes, _, p) = self.fit, self.batch.sample.count, self.objective.shape
+        active = active & (fit.smallest_share < _SLICE * fit.unexplained)
+        active &= [problem.is_nearly_linear for problem in self.batch.problems]
+        if not active.any():
+            return
+        replaced = np.eye(self.n_modes, modes, dtype=bool)
+        theta = self.objective.theta(self.best)[:, None] * ~replaced[..., None, None]
+        starts = self.objective.start(Guess(theta, np.where(replaced, 1, fit.level[:, None, None])))
+        cost = self.cost
+        self.cost = allowed = cost + active * (p + 2) * np.log(count) / (2 * count)
+        self._final(starts, active[:, None].repeat(self.n_modes, axis=1))
+        self.cost = np.where(self.cost < allowed, self.cost, cost)
 
     def _rebuild(
         self, point: np.ndarray, fit: Misfit, kept: np.ndarray, active: np.ndarray

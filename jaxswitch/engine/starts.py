@@ -33,7 +33,7 @@ class Misfit(NamedTuple):
         worst_first: The sample's rows by falling error, padding last; (problems, rows).
         level: A rough noise level that survives many outliers, (problems,).
         unexplained: The share of the rows that lie far beyond that noise, (problems,).
-        smallest_share: The least share of the rows that any mode is nearest to, (problems,).
+        smallest_share: The least share of the rows that any mode explains best, (problems,).
     """
 
     worst_first: np.ndarray
@@ -49,9 +49,7 @@ def misfit(
 
     The noise level is estimated from the errors, unless it is given.
     """
-    p, points = theta.shape[-1], batch.points[:, None]
-    residuals = points[..., p:-1, :] - theta[:, :n_modes].astype(points.dtype) @ points[..., :p, :]
-    sizes = np.abs(residuals).mean(axis=2)
+    sizes = _error_sizes(batch, theta[:, :n_modes])
     errors = np.where(batch.points[:, -1] > 0, sizes.min(axis=1), -1)
     worst_first = np.argsort(-errors, axis=1)
     if level is None:
@@ -59,15 +57,30 @@ def misfit(
         quartile = errors[each, worst_first[each, batch.sample.count.astype(int) * 3 // 4]]
         level = quartile.astype(float) / _LOWER_QUARTILE
     level = np.maximum(level, 1e-5)
-    beyond = (errors > 4 * level[:, None]).sum(axis=1)
-    fewest = (sizes == errors[:, None]).sum(axis=2).min(axis=1)
-    return Misfit(worst_first, level, beyond / batch.sample.count, fewest / batch.sample.count)
+    beyond = errors > 4 * level[:, None]
+    fewest = ((sizes == errors[:, None]) & ~beyond[:, None]).sum(axis=2).min(axis=1)
+    count = batch.sample.count
+    return Misfit(worst_first, level, beyond.sum(axis=1) / count, fewest / count)
 
 
 def points_at(batch: Batch, objective: Objective, theta: np.ndarray) -> np.ndarray:
     """Make one point for each problem from given parameters, with noise levels to suit."""
-    level = misfit(batch, theta, int(objective.n_modes[0])).level
-    return objective.start(Guess(theta, level[:, None]))
+    n_modes = int(objective.n_modes[0])
+    levels = np.repeat(misfit(batch, theta, n_modes).level[:, None], theta.shape[1], axis=1)
+    sizes = _error_sizes(batch, theta[:, :n_modes])
+    owned = (sizes == sizes.min(axis=1, keepdims=True)) & (batch.points[:, None, -1] > 0)
+    # A loud mode that started at the others' level would lose its rows to the outliers.
+    for problem, mode in np.argwhere(owned.any(axis=2)):
+        own = np.quantile(sizes[problem, mode, owned[problem, mode]], 0.25) / _LOWER_QUARTILE
+        levels[problem, mode] = max(levels[problem, mode], own)
+    return objective.start(Guess(theta, levels))
+
+
+def _error_sizes(batch: Batch, theta: np.ndarray) -> np.ndarray:
+    """Each row's mean absolute error under each mode, (problems, modes, rows)."""
+    p, points = theta.shape[-1], batch.points[:, None]
+    residuals = points[..., p:-1, :] - theta.astype(points.dtype) @ points[..., :p, :]
+    return np.abs(residuals).mean(axis=2)
 
 
 def fresh_starts(

@@ -20,6 +20,8 @@ def explore(
 ) -> Search:
     """Search the samples from the user's start, from fresh starts, or from both."""
     search = kind(batch, objective, settings.optimizer, settings.seed)
+    if not settings.searches:
+        search.guide = objective  # With no minima to tell apart, nothing need be held back.
     if settings.start is not None:
         theta = conditioned(batch, [settings.start] * len(batch))
         search.offer(points_at(batch, objective, theta)[:, None])

@@ -11,6 +11,7 @@ import numpy as np
 from jaxswitch.data import Dataset
 from jaxswitch.engine.placement import Placement
 from jaxswitch.engine.problem import Batch, Problem, sample_size
+from jaxswitch.engine.screening import resolution
 from jaxswitch.estimators.estimate import Estimate, Settings
 from jaxswitch.estimators.one_mode import least_squares_if_plain
 from jaxswitch.estimators.posing import pose
@@ -19,6 +20,7 @@ from jaxswitch.switching import LAWS, Arbitrary, Law
 from jaxswitch.text import counted
 
 _NEARLY_ALL = 0.88
+_COARSE = 1.5  # A step in an output, in its standard deviations.
 
 
 class FitWarning(UserWarning):
@@ -99,6 +101,14 @@ def _notes(problem: Problem, estimate: Estimate, order: np.ndarray) -> list[str]
         y = data.columns[data.n_regressors + index]
         if y.min() == y.max():
             notes.append(f"the output {data.layout.outputs[index]!r} is constant")
+    # A level below the floor that rounding sets shows that the outputs are exact, not rounded.
+    rounded = (problem.least_noise > 0) & (estimate.noise.level[0] > problem.least_noise / 2)
+    for index in np.flatnonzero(rounded & (len(order) > 1)):
+        if (step := resolution(outputs[index])) > _COARSE * outputs[index].std():
+            notes.append(
+                f"the output {data.layout.outputs[index]!r} moves in steps of {step:.3g}, too "
+                "coarse beside its spread to tell modes apart"
+            )
     if estimate.noise.outlier_share > _NEARLY_ALL:
         notes.append(f"no mode explains {estimate.noise.outlier_share:.0%} of the rows")
     if estimate.set_aside.n_sentinel and estimate.loss and not estimate.loss.redescending:

@@ -260,3 +260,21 @@ def test_a_busy_region_is_not_taken_for_a_resting_state(public_data):
     log = public_data("dc_motor")[:500]
     data = jsw.arx(log["y"], log["u"], na=2, nb=2)
     assert jsw.fit(data, 2).report.set_aside.n_idle == 0
+
+
+@pytest.mark.parametrize("from_truth", [False, True])
+def test_a_mode_whose_signals_and_noise_are_a_hundred_times_larger(two_lines, from_truth):
+    for seed in range(3):
+        X, y, modes, theta = two_lines(seed)
+        size = np.where(modes, 0.01, 1)
+        X, y, theta = X * size[:, None], (y - theta[modes, 2]) * size, theta * [1, 1, 0]
+        model = jsw.fit(jsw.regression(X, y), 2, start=theta if from_truth else None)
+        assert nmse(model, theta) < 1e-3
+        np.testing.assert_allclose(np.sort(model.noise_level), [1e-3, 0.1], rtol=0.15)
+
+
+def test_steps_wider_than_the_outputs_spread_are_named(two_lines):
+    X, y, *_ = two_lines()
+    with pytest.warns(jsw.FitWarning) as caught:
+        fit(X, 3 * np.round(y / 3))
+    assert any("steps of 3, too coarse" in str(each.message) for each in caught)
