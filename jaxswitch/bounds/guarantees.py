@@ -156,7 +156,7 @@ def guarantee(
     # it is off by under d ε Σ|θ x| in absolute terms.
     d = data.n_regressors
     outward = 1 + (len(data) + d + 32) * _EPS
-    reach = float(np.abs(model.theta).sum(axis=1).max()) * float(abs(data.X).max())
+    reach = float(np.abs(model.theta).sum(axis=1).max()) * float(max(data.X.max(), -data.X.min()))
     risk = (float(found.risk[0]) + slope * (d + 2) * _EPS * reach) * outward
     terms = (risk, float(found.complexity[0]) * outward, confidence * largest_loss * outward)
     return Guarantee(
