@@ -22,6 +22,7 @@ from jaxswitch.switching.markov.stretches import LinkedBatch
 from jaxswitch.switching.markov.windows import window_starts
 
 _STEPS, _TOLERANCE = 10, 3e-5
+_SCOUTS = 4  # One in this many starts from windows always runs.
 _SAME_LEVEL = 0.25  # As a difference of logarithms.
 
 
@@ -31,19 +32,23 @@ class ChainSearch(Search):
     objective: HiddenChain
 
     def restart(self, count: int | None = None) -> None:
-        """Race fresh starts, half from lines and half from windows."""
-        count = 2 * self.width if count is None else count
+        """Race fresh starts, half from windows. By default few run where no doubt remains."""
+        if count is None:
+            super().restart()
+            some = np.arange(self.width) % _SCOUTS == 0
+            self._race_windows(some | ~self._beyond_doubt()[:, None])
+            return
         super().restart(math.ceil(count / 2))
         if count > 1:
-            self._race_windows(count // 2)
+            self._race_windows(np.ones(count // 2, bool))
 
-    def _race_windows(self, count: int) -> None:
-        """Race starts from windows, under the tails and outliers of the best fit so far.
+    def _race_windows(self, wanted: np.ndarray) -> None:
+        """Race the `wanted` starts from windows, under the best fit's tails and outliers.
 
         Faint modes gain less than a first guess at the noise loses, so a race from that guess
         would rank the starts by chance.
         """
-        objective, shape = self.objective, self.objective.shape
+        objective, shape, count = self.objective, self.objective.shape, wanted.shape[-1]
         points = np.hstack(
             [
                 objective.start(
@@ -54,7 +59,9 @@ class ChainSearch(Search):
         )[:, :count]
         fields, known = objective.split(points), objective.split(self.best[:, None])
         fields.tail[:], fields.root_shares[..., -1] = known.tail, known.root_shares[..., -1]
-        run = self.optimizer.descend(self.guide, self.batch.sample, points, _STEPS, _TOLERANCE)
+        run = self.optimizer.descend(
+            self.guide, self.batch.sample, points, _STEPS * wanted, _TOLERANCE
+        )
         self.raced.append(run)
         leaders = np.take_along_axis(run.point, run.cost.argsort(axis=1)[:, :2, None], axis=1)
         self._final(leaders, np.ones(leaders.shape[:2], bool))

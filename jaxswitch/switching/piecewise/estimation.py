@@ -109,9 +109,9 @@ def _explore(
         return search, everyone & (not settings.robust)
     search.restart(settings.restarts)
     if settings.n_modes > 1:
-        search.divide(everyone, settings.restarts)
+        search.divide(search.in_doubt() | bool(settings.restarts), settings.restarts)
         search.swap()
-        search.redivide(everyone)
+        search.redivide(search.in_doubt())
     if not settings.robust or settings.n_modes == 1:
         return search, everyone & (not settings.robust)
 
@@ -122,8 +122,10 @@ def _explore(
     rival = PartitionSearch(batch, objective.least_squares(), settings.seed + 1, features)
     gate = softened(objective.gate(search.best))
     rival.race(objective.start(Guess(fitted.theta), gate)[:, None], everyone)
-    rival.divide(doubtful, settings.restarts)
-    rival.redivide(doubtful)
+    # Rows on the wrong side of a soft boundary pass for outliers too, but they hide no region.
+    hidden = doubtful & search.in_doubt()
+    rival.divide(hidden, settings.restarts)
+    rival.redivide(hidden)
     plain = doubtful & (rival.prediction_error() < _CLEARLY_BETTER * search.prediction_error())
     search.best = np.where(plain[:, None], rival.best, search.best)
     search.raced += rival.raced

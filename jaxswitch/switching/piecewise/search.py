@@ -8,6 +8,7 @@ from jaxswitch.engine.descent import Guess
 from jaxswitch.engine.problem import Batch
 from jaxswitch.engine.search import Search
 from jaxswitch.optimizers.alternating import Alternating
+from jaxswitch.switching.piecewise.curvature import is_flat
 from jaxswitch.switching.piecewise.features import Features
 from jaxswitch.switching.piecewise.objective import GatedMixture
 
@@ -16,6 +17,10 @@ _SHARPNESS = 4.0
 # A round of cuts must gain this much per row to earn another.
 _WORTHWHILE = 0.003
 _FAR_OFF = 3.0  # In errors of the plain linear fit.
+_EXPLAINED = 4.0  # In noise levels.
+# A partition is in doubt if no mode explains the first share of the rows, or if their own region's
+# mode explains no more than the second.
+_STRAY, _PLACED = 0.001, 0.95
 
 
 class PartitionSearch(Search):
@@ -45,6 +50,8 @@ class PartitionSearch(Search):
 
     def divide(self, active: np.ndarray, count: int | None = None) -> None:
         """Race starts whose regions are the cells around random rows."""
+        if not active.any():
+            return
         count = self.width if count is None else count
         rows = self.rng.random((count, self.n_modes)) * self.batch.sample.count[:, None, None]
         views = self._views(count)
@@ -59,6 +66,8 @@ class PartitionSearch(Search):
         starts = np.arange(self.width)
         moved = starts % self.n_modes
         for _ in range(2 * self.n_modes):
+            if not active.any():
+                break
             gate = np.repeat(softened(self.objective.gate(self.best))[:, None], self.width, axis=1)
             theta = np.repeat(self.objective.theta(self.best)[:, None], self.width, axis=1)
             rows = self.rng.random((self.width, 1)) * self.batch.sample.count[:, None, None]
@@ -79,25 +88,47 @@ class PartitionSearch(Search):
             before = np.where(active, self.cost, 0)
             self._race(self.objective.start(Guess(theta, level), gate), active)
             active = active & (self.cost < before - _WORTHWHILE)
-            if not active.any():
-                break
 
     def prediction_error(self) -> np.ndarray:
         """The mean absolute error of each best point's hard partition on its sample.
 
         Every row counts, though a wild one no more than one that is merely far off.
         """
-        p, points = self.objective.shape[-1], self.batch.points
-        modes = (self.z @ self.objective.gate(self.best).swapaxes(1, 2)).argmax(axis=-1)
-        outputs = self.objective.theta(self.best) @ points[:, None, :p]
-        errors = points[:, p:-1] - np.take_along_axis(outputs, modes[:, None, None], axis=1)[:, 0]
-        errors = np.minimum(np.abs(errors), _FAR_OFF).mean(axis=1)
-        return (errors * points[:, -1]).sum(axis=1) / self.batch.sample.count
+        errors = np.minimum(np.abs(self._hard_errors()[1]), _FAR_OFF).mean(axis=1)
+        return (errors * self.batch.points[:, -1]).sum(axis=1) / self.batch.sample.count
 
     def agreement(self) -> list[tuple[int, int]]:
         """How many starts each problem tried, and how many of them reached its best point."""
         n_starts, n_agreed = self.votes()
         return list(zip(n_starts.tolist(), np.maximum(n_agreed, 1).tolist(), strict=True))
+
+    def in_doubt(self) -> np.ndarray:
+        """For which problems other starts might still find a better partition."""
+        return ~self._beyond_doubt()
+
+    def _beyond_doubt(self) -> np.ndarray:
+        """Distinct modes explain the rows of any smooth system too, so they must also be flat."""
+        sure = super()._beyond_doubt() & (self.fit.unexplained < _STRAY)
+        if not sure.any():
+            return sure
+        p, (regions, errors) = self.objective.shape[-1], self._hard_errors()
+        for index in np.flatnonzero(sure):
+            points = self.batch.points[index]
+            near = np.abs(errors[index]).mean(axis=0) < _EXPLAINED * self.fit.level[index]
+            placed = near & (points[-1] > 0)
+            pieces = (points[:-1, placed & (regions[index] == k)] for k in range(self.n_modes))
+            sure[index] = placed.sum() > _PLACED * self.batch.sample.count[index] and all(
+                is_flat(piece[:p], piece[p:]) for piece in pieces
+            )
+        return sure
+
+    def _hard_errors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each sampled row's region, (problems, rows), and errors, (problems, outputs, rows)."""
+        p, points = self.objective.shape[-1], self.batch.points
+        regions = (self.z @ self.objective.gate(self.best).swapaxes(1, 2)).argmax(axis=-1)
+        outputs = self.objective.theta(self.best) @ points[:, None, :p]
+        own = np.take_along_axis(outputs, regions[:, None, None], axis=1)[:, 0]
+        return regions, points[:, p:-1] - own
 
     def _views(self, count: int) -> np.ndarray:
         """Ways to measure distance, (problems, count, features, features).
