@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,7 +12,10 @@ from jaxswitch.engine.problem import Batch
 from jaxswitch.estimators import ESTIMATORS
 from jaxswitch.estimators.estimate import Estimate, Settings
 from jaxswitch.switching.law import Law
-from jaxswitch.switching.steady_states import mended
+from jaxswitch.switching.markov.search import fit_chains
+from jaxswitch.switching.steady_states import has_still_mode
+
+_PERSISTENT = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +29,7 @@ class Arbitrary(Law):
         estimates = ESTIMATORS[settings.estimator](batch, settings)
         if not settings.counts_all_rows and settings.searches:
             estimates = [
-                mended(batch, index, each, settings) for index, each in enumerate(estimates)
+                _mended(batch, index, each, settings) for index, each in enumerate(estimates)
             ]
         return [(each, cls(each.shares)) for each in estimates]
 
@@ -35,3 +38,24 @@ class Arbitrary(Law):
 
     def reordered(self, order: np.ndarray) -> Self:
         return type(self)(self.shares[order])
+
+
+def _mended(batch: Batch, index: int, estimate: Estimate, settings: Settings) -> Estimate:
+    """Take one problem's modes from a Markov chain, if that shows the estimate to be misled."""
+    problem = batch.problems[index]
+    if not has_still_mode(estimate.theta, estimate.noise, problem.data.layout, problem.sample):
+        return estimate
+    batch = batch.only(index)
+    ((chain, transition),) = fit_chains(batch, settings)
+    # A still mode that the chain finds too is real, as where a valve shuts.
+    unmoved = has_still_mode(chain.theta, chain.noise, problem.data.layout, problem.sample)
+    if unmoved or chain.spare_mode is not None or chain.shares @ np.diag(transition) < _PERSISTENT:
+        return estimate
+    return replace(
+        chain,
+        log_likelihood=None,
+        notes=(
+            "the log is mostly steady states, which mislead arbitrary switching, so these modes "
+            "were found with switching='markov'; use that for forecasts and standard errors",
+        ),
+    )

@@ -1,30 +1,27 @@
-"""Keep steady states from passing for a mode.
+"""Tell where steady states may be passing for a mode.
 
 In a step test or a closed loop, a system with persistent modes mostly sits in a steady state. The
 false mode y[t] = y[t-1] explains the steady states of all the modes at once. A mixture of
 independent rows prefers it, since it then need not pay for guessing each row's mode. A Markov chain
-hardly pays for that, and so it is not misled.
+hardly pays for that, and so it is seldom misled.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from jaxswitch.data import Layout
-from jaxswitch.engine.problem import Batch
-from jaxswitch.estimators.estimate import Estimate, Settings
 from jaxswitch.estimators.noise import Noise
-from jaxswitch.switching.markov.search import fit_chains
 
-_COMMON, _PERSISTENT = 0.2, 0.9
+_COMMON = 0.2
 _EXPLAINED = 4.0  # In noise levels.
 _VARIED = 3.0  # A mode whose outputs vary by fewer noise levels is merely a constant.
 
 
-def has_still_mode(theta: np.ndarray, noise: Noise, layout: Layout, sample: np.ndarray) -> bool:
-    """Whether a common mode predicts, for its own rows, little but the last output again."""
+def has_still_mode(
+    theta: np.ndarray, noise: Noise, layout: Layout, sample: np.ndarray, share: float = _COMMON
+) -> bool:
+    """Whether a mode with over `share` of the rows predicts little but the last output again."""
     if layout.orders is None or not all(layout.orders.na) or len(theta) == 1:
         return False
     x = sample[: theta.shape[-1]]
@@ -36,27 +33,6 @@ def has_still_mode(theta: np.ndarray, noise: Noise, layout: Layout, sample: np.n
     owned = (errors == errors.min(axis=0)) & (errors < _EXPLAINED**2)
     still = np.where(owned, change, 0).sum(axis=1) < owned.sum(axis=1)
     return any(
-        rows.mean() > _COMMON and (last[:, rows].std(axis=1) > _VARIED * level).any()
+        rows.mean() > share and (last[:, rows].std(axis=1) > _VARIED * level).any()
         for rows, level in zip(owned[still], noise.level[still], strict=True)
-    )
-
-
-def mended(batch: Batch, index: int, estimate: Estimate, settings: Settings) -> Estimate:
-    """Take one problem's modes from a Markov chain, if that shows the estimate to be misled."""
-    problem = batch.problems[index]
-    if not has_still_mode(estimate.theta, estimate.noise, problem.data.layout, problem.sample):
-        return estimate
-    batch = batch.only(index)
-    ((chain, transition),) = fit_chains(batch, settings)
-    # A still mode that the chain finds too is real, as where a valve shuts.
-    unmoved = has_still_mode(chain.theta, chain.noise, problem.data.layout, problem.sample)
-    if unmoved or chain.spare_mode is not None or chain.shares @ np.diag(transition) < _PERSISTENT:
-        return estimate
-    return replace(
-        chain,
-        log_likelihood=None,
-        notes=(
-            "the log is mostly steady states, which mislead arbitrary switching, so these modes "
-            "were found with switching='markov'; use that for forecasts and standard errors",
-        ),
     )

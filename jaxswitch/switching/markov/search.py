@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from operator import itemgetter
 
 import numpy as np
 
 from jaxswitch.engine.descent import stack
-from jaxswitch.engine.problem import Batch
+from jaxswitch.engine.problem import Batch, Problem
 from jaxswitch.engine.search import Search
 from jaxswitch.engine.starts import Misfit
 from jaxswitch.estimators.conclusion import conclude
 from jaxswitch.estimators.estimate import Estimate, Settings
 from jaxswitch.estimators.exploration import explore, mixtures
-from jaxswitch.estimators.posing import with_second_look
+from jaxswitch.estimators.posing import pose, with_second_look
 from jaxswitch.switching.markov.objective import HiddenChain
 from jaxswitch.switching.markov.smoothing import with_own_sample
 from jaxswitch.switching.markov.stretches import LinkedBatch
 from jaxswitch.switching.markov.windows import window_starts
+from jaxswitch.switching.steady_states import has_still_mode
 
 _STEPS, _TOLERANCE = 10, 3e-5
 _SCOUTS = 4  # One in this many starts from windows always runs.
 _SAME_LEVEL = 0.25  # As a difference of logarithms.
+_FEW_OUTLIERS, _RARE = 5e-4, 0.01
+_CLOSER = 8  # How many times larger the sample is when transients are sought.
 
 
 class ChainSearch(Search):
@@ -80,7 +82,29 @@ def fit_chains(batch: Batch, settings: Settings) -> list[tuple[Estimate, np.ndar
     if any(problem.data.restarts.all() for problem in batch.problems):
         raise ValueError("switching='markov' needs consecutive rows, but each run here has one row")
     linked = LinkedBatch.of(batch.problems, batch.placement)
-    return with_second_look(partial(_search, settings=settings), linked, settings, itemgetter(0))
+    search = partial(_search, settings=settings)
+    fits = with_second_look(search, linked, settings, lambda fit: fit[0])
+    for index, (problem, (estimate, _)) in enumerate(zip(linked.problems, fits, strict=True)):
+        if settings.searches and _may_lack_transients(problem, estimate):
+            again = pose(problem.data, _CLOSER * problem.sample.shape[1], settings, batch.placement)
+            (second,) = search(LinkedBatch.of([again], batch.placement.alone()))
+            fewer_outliers = second[0].noise.outlier_share < estimate.noise.outlier_share
+            if fewer_outliers and second[0].spare_mode is None:
+                fits[index] = second
+    return fits
+
+
+def _may_lack_transients(problem: Problem, estimate: Estimate) -> bool:
+    """Whether the sample may hold a mode's steady states, and too little else to show what it is.
+
+    The mode is then fitted as y[t] = y[t-1], and its transients are written off as outliers.
+    """
+    fitted, sample = (estimate.theta, estimate.noise, problem.data.layout), problem.sample
+    return (
+        problem.n_counted > sample.shape[1]
+        and estimate.noise.outlier_share > _FEW_OUTLIERS
+        and has_still_mode(*fitted, sample, _RARE)
+    )
 
 
 def _search(batch: Batch, settings: Settings) -> list[tuple[Estimate, np.ndarray]]:

@@ -122,6 +122,19 @@ def test_outliers_neither_move_the_modes_nor_break_their_runs():
     assert abs((model.path() == mode).mean() - 0.5) > 0.4
 
 
+@pytest.mark.slow
+def test_a_fast_mode_is_not_taken_for_its_steady_states():
+    rng = np.random.default_rng(34)
+    u = np.repeat(rng.normal(size=60), 100)
+    mode = np.cumsum((rng.random(6000) < 0.004) * rng.integers(1, 3, 6000)) % 3
+    theta, y = np.column_stack([rng.uniform(0.3, 0.9, 3), rng.normal(size=3)]), np.zeros(6000)
+    for t in range(1, len(y)):
+        y[t] = theta[mode[t]] @ [y[t - 1], u[t - 1]] + 0.02 * rng.normal()
+    for seed in range(10):
+        found = by_slope(fit(jsw.arx(y, u, na=1, nb=1), 3, seed=seed))
+        assert found[:, :2] == pytest.approx(theta[np.argsort(-theta[:, 0])], abs=0.02)
+
+
 def test_start_and_restarts():
     data = jsw.regression(*simulate(3000)[:2])
     model = fit(data)
