@@ -132,7 +132,7 @@ class Search:
         if len(self.raced) > rounds:
             self._exchange()
         if self.guide is not self.objective:
-            self._release(self.fit.unexplained > _MANY_UNEXPLAINED)
+            self._release((self.fit.unexplained > _MANY_UNEXPLAINED) & ~self._beyond_doubt())
 
     def grow(self, point: np.ndarray) -> None:
         """Race starts that add one mode to each problem's fit with a mode fewer."""
@@ -176,14 +176,16 @@ class Search:
             yield from lines
 
     def _beyond_doubt(self) -> np.ndarray:
-        """Where distinct, common modes explain all the rows, no other start can do better.
+        """Where distinct, common modes explain nearly all rows, no other start can do better.
 
         That fails where the regressors cluster, and for costs that one wild row can rule. There
         most starts must agree too.
         """
         fit, counts = self.fit, self.batch.sample.count
+        # A mixture's outliers could be a mode, but so few would not be worth any that it has.
+        spare = fit.smallest_share / 5 * (self._is_mixture and self.n_modes > 1)
         plain = (
-            (fit.unexplained < np.maximum(0.005, 1.5 / counts))
+            (fit.unexplained < np.maximum(spare, np.maximum(0.005, 1.5 / counts)))
             & (fit.smallest_share > 0.4 / self.n_modes)
             & (self._separation() > _DISTINCT)
         )
