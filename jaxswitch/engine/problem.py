@@ -184,6 +184,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.problems)
 
+    def residuals(self, theta: np.ndarray) -> np.ndarray:
+        """The samples' residuals, (problems, modes, outputs, rows), for conditioned parameters."""
+        p, points = theta.shape[-1], self.points[:, None]
+        return points[..., p:-1, :] - theta.astype(points.dtype) @ points[..., :p, :]
+
     def only(self, index: int) -> Batch:
         """Return one of the problems as a batch of its own."""
         if len(self) == 1:

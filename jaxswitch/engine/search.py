@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxswitch.engine.descent import Guess, Objective, Optimizer, Run, compiling
-from jaxswitch.engine.moments import moment_starts
+from jaxswitch.engine.moments import Split, find_split, moment_starts, split_starts, stray_line_starts
 from jaxswitch.engine.problem import Batch
 from jaxswitch.engine.starts import Misfit, exchange_starts, fresh_starts, misfit, swap_starts
 
@@ -95,6 +95,7 @@ class Search:
         self.raced: list[Run] = []
         self._is_mixture = objective.level(self.best) is not None
         self._lines_lead = int(objective.shape[-1] <= _FEW_REGRESSORS)
+        self._examined: tuple[np.ndarray, Split] | None = None
         self._judged: tuple[np.ndarray, Misfit] | None = None
 
     def restart(self, count: int | None = None) -> None:
@@ -118,6 +119,7 @@ class Search:
         """Replace modes by new lines until that stops helping."""
         self._exchange()
         fruitless, rounds = np.zeros(len(self.batch)), len(self.raced)
+        worthwhile = _WORTHWHILE / self.batch.sample.count
         for _ in range(2 * self.n_modes + _MOST_PATIENCE):
             fit = self.fit
             # Among many outliers few lines are any good, so one fruitless round proves little.
@@ -127,7 +129,9 @@ class Search:
             active &= ~self._beyond_doubt()
             if not active.any():
                 break
-            gained = self._swap_once(fit, active) > _WORTHWHILE / self.batch.sample.count
+            gained = self._mend_once(active & (fruitless == 0)) > worthwhile
+            if (active & ~gained).any():
+                gained |= self._swap_once(active & ~gained) > worthwhile
             fruitless = np.where(gained, 0, fruitless + 1)
         if len(self.raced) > rounds:
             self._exchange()
@@ -155,6 +159,14 @@ class Search:
         if self._judged is None or self._judged[0] is not self.best:
             self._judged = self.best, self._misfit(self.best, self.n_modes)
         return self._judged[1]
+
+    @property
+    def split(self) -> Split:
+        """Which mode of each best point may stand for two."""
+        if self._examined is None or self._examined[0] is not self.best:
+            theta = self.objective.theta(self.best)[:, : self.n_modes]
+            self._examined = self.best, find_split(self.batch, theta)
+        return self._examined[1]
 
     def votes(self) -> tuple[np.ndarray, np.ndarray]:
         """How many starts were tried, and how many reached the best point."""
@@ -192,6 +204,8 @@ class Search:
         if self.n_modes == 1 or not plain.any():
             return plain
         sure = np.array([self._is_mixture and not p.is_clustered for p in self.batch.problems])
+        if sure.any():
+            sure &= ~self.split.evident
         if sure.all():
             return plain
         n_starts, n_agreed = self.votes()
@@ -215,7 +229,19 @@ class Search:
             self._race(self.objective.start(Guess(starts, self.fit.level[:, None, None])), active)
             active &= self.cost < before - _WORTHWHILE / self.batch.sample.count
 
-    def _swap_once(self, fit: Misfit, active: np.ndarray) -> np.ndarray:
+    def _mend_once(self, active: np.ndarray) -> np.ndarray:
+        """Split a mode that stands for two, or adopt the outliers' line; return the gains."""
+        before, theta = self.cost, self.objective.theta(self.best)
+        if self.n_modes > 1 and active.any() and (due := active & self.split.evident).any():
+            self._race(self.objective.start(split_starts(theta, self.n_modes, self.split)), due)
+        due = active & (self.fit.unexplained > _MANY_UNEXPLAINED)
+        if not self._lines_lead and due.any():
+            theta = self.objective.theta(self.best)
+            guess = stray_line_starts(self.batch, theta, self.n_modes, self.fit.level)
+            self._race(self.objective.start(guess), due)
+        return before - self.cost
+
+    def _swap_once(self, active: np.ndarray) -> np.ndarray:
         """Race one round of swaps, and return each problem's gain per row."""
         slots, starts = np.arange(self.objective.shape[0]), np.arange(self.width)[:, None]
         dropped = slots == starts % self.n_modes
@@ -223,7 +249,7 @@ class Search:
         second = self.rng.integers(self.n_modes, size=(self.width, 1))
         dropped |= (slots == second) & (starts >= max(self.n_modes, self.width * 3 // 4))
         before = self.cost
-        self._rebuild(self.best, fit, (slots < self.n_modes) & ~dropped, active)
+        self._rebuild(self.best, self.fit, (slots < self.n_modes) & ~dropped, active)
         return before - self.cost
 
     def _release(self, active: np.ndarray) -> None:
@@ -233,37 +259,39 @@ class Search:
         """
         if not active.any():
             return
-        guide, cost, self.guide = self.guide, self.cost, self.objective
+        guide, cost, self.guide, released = self.guide, self.cost, self.objective, active
         self.cost = np.where(active, np.inf, cost)
         self._final(self.best[:, None], active[:, None])
-        self._adopt_outliers(active)
         for _ in range(self.n_modes):
-            best, cost = self.best, self.cost
-            active = self._swap_once(self.fit, active) > _DECISIVE
-            self.best = np.where(active[:, None], self.best, best)
-            self.cost = np.where(active, self.cost, cost)
-            if not active.any():
+            if not (active := self._decisively(self._swap_once, active)).any():
                 break
+        # A mode far louder than the others rules the plain linear fit, about which outliers
+        # scatter. It then gains next to nothing by being a mode, and a slice of it as much.
+        sliced = self.fit.smallest_share < _SLICE * self.fit.unexplained
+        if (sliced := sliced & [p.is_nearly_linear for p in self.batch.problems]).any():
+            count = self.batch.sample.count
+            price = (self.objective.shape[-1] + 2) * np.log(count) / (2 * count)
+            self._decisively(self._adopt_once, sliced & released, -price)
         self.guide = guide
 
-    def _adopt_outliers(self, active: np.ndarray) -> None:
-        """Where the outliers lie along a line, let it replace a mode that is a thin slice of them.
-
-        A mode far louder than the others rules the plain linear fit, about which outliers scatter.
-        It then gains next to nothing by being a mode, and a slice as much by chance.
-        """
-        fit, count, (modes, _, p) = self.fit, self.batch.sample.count, self.objective.shape
-        active = active & (fit.smallest_share < _SLICE * fit.unexplained)
-        active &= [problem.is_nearly_linear for problem in self.batch.problems]
-        if not active.any():
-            return
-        replaced = np.eye(self.n_modes, modes, dtype=bool)
-        theta = self.objective.theta(self.best)[:, None] * ~replaced[..., None, None]
-        starts = self.objective.start(Guess(theta, np.where(replaced, 1, fit.level[:, None, None])))
+    def _decisively(
+        self, move: Callable[[np.ndarray], Any], active: np.ndarray, gain: Any = _DECISIVE
+    ) -> np.ndarray:
+        """Make a move where it gains this much per row, and return where that was."""
         cost = self.cost
-        self.cost = allowed = cost + active * (p + 2) * np.log(count) / (2 * count)
-        self._final(starts, active[:, None].repeat(self.n_modes, axis=1))
-        self.cost = np.where(self.cost < allowed, self.cost, cost)
+        self.cost = needed = cost - gain
+        move(active)
+        moved = self.cost < needed
+        self.cost = np.where(moved, self.cost, cost)
+        return moved
+
+    def _adopt_once(self, active: np.ndarray) -> None:
+        """Replace each mode in turn by a broad one, which is the plain linear fit."""
+        replaced = np.eye(self.n_modes, self.objective.shape[0], dtype=bool)
+        theta = self.objective.theta(self.best)[:, None] * ~replaced[..., None, None]
+        level = np.where(replaced, 1, self.fit.level[:, None, None])
+        worthy = active[:, None].repeat(self.n_modes, axis=1)
+        self._final(self.objective.start(Guess(theta, level)), worthy)
 
     def _rebuild(
         self, point: np.ndarray, fit: Misfit, kept: np.ndarray, active: np.ndarray

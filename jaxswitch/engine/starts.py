@@ -78,9 +78,7 @@ def points_at(batch: Batch, objective: Objective, theta: np.ndarray) -> np.ndarr
 
 def _error_sizes(batch: Batch, theta: np.ndarray) -> np.ndarray:
     """Each row's mean absolute error under each mode, (problems, modes, rows)."""
-    p, points = theta.shape[-1], batch.points[:, None]
-    residuals = points[..., p:-1, :] - theta.astype(points.dtype) @ points[..., :p, :]
-    return np.abs(residuals).mean(axis=2)
+    return np.abs(batch.residuals(theta)).mean(axis=2)
 
 
 def fresh_starts(
