@@ -80,13 +80,13 @@ def split_starts(theta: np.ndarray, n_modes: int, split: Split) -> Guess:
     return Guess(starts, _LEVEL * np.linalg.norm(half, axis=-1, keepdims=True))
 
 
-def stray_line_starts(batch: Batch, theta: np.ndarray, n_modes: int, level: np.ndarray) -> Guess:
-    """Return starts in which each mode in turn gives way to a line among the unexplained rows.
+def stray_line(batch: Batch, theta: np.ndarray, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find a line among the rows that `theta` leaves unexplained, and its rough noise level.
 
-    The line is found by least squares that heeds ever fewer of the rows far from it.
+    This is least squares that heeds ever fewer of the rows far from it.
     """
     p, level = theta.shape[-1], level[:, None]
-    errors = np.abs(batch.residuals(theta[:, :n_modes])).mean(axis=2).min(axis=1)
+    errors = np.abs(batch.residuals(theta)).mean(axis=2).min(axis=1)
     weight = stray = batch.points[:, -1] * (errors > 4 * level)
     rows = batch.points[:, :-1].astype(float)
     for _ in range(_CONCENTRATIONS):
@@ -96,9 +96,7 @@ def stray_line_starts(batch: Batch, theta: np.ndarray, n_modes: int, level: np.n
         errors = np.abs(rows[:, p:] - line @ rows[:, :p]).mean(axis=1)
         reach = np.maximum(_typical(errors, stray) / 2, 2 * level)
         weight = stray / np.square(1 + np.square(np.minimum(errors / reach, 1e6)))
-    replaced = np.eye(n_modes, theta.shape[1], dtype=bool)
-    starts = np.where(replaced[..., None, None], line[:, None, None], theta[:, None])
-    return Guess(starts, np.where(replaced, reach[:, None], level[:, None]))
+    return line, reach[:, 0]
 
 
 def _typical(errors: np.ndarray, weight: np.ndarray) -> np.ndarray:

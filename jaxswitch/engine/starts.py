@@ -141,6 +141,15 @@ def swap_starts(
     return Guess(theta, np.where(vacant & ~narrow, rough, level), np.where(vacant & narrow, 0.1, 1))
 
 
+def replacing_each(
+    best: np.ndarray, level: np.ndarray, n_modes: int, line: np.ndarray, own_level: np.ndarray
+) -> Guess:
+    """Return starts in which each mode in turn gives way to one line, at its own noise level."""
+    replaced = np.eye(n_modes, best.shape[1], dtype=bool)
+    theta = np.where(replaced[..., None, None], line[:, None, None], best[:, None])
+    return Guess(theta, np.where(replaced, own_level[:, None, None], level[:, None, None]))
+
+
 def exchange_starts(
     batch: Batch, best: np.ndarray, n_modes: int, count: int, rng: np.random.Generator
 ) -> np.ndarray:

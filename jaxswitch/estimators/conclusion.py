@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from jaxswitch.engine.descent import stack
+from jaxswitch.engine.polish import Found, polish
 from jaxswitch.engine.problem import Batch, Problem
 from jaxswitch.engine.screening import SetAside
-from jaxswitch.engine.search import Found, polish
 from jaxswitch.estimators.estimate import Estimate
 from jaxswitch.estimators.mixture import Mixture
 from jaxswitch.estimators.noise import FEWEST_ROWS, Noise, outlier_width

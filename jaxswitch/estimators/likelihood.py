@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from jaxswitch.engine.descent import stack
+from jaxswitch.engine.polish import polish
 from jaxswitch.engine.problem import Batch
-from jaxswitch.engine.search import polish
 from jaxswitch.engine.starts import points_at
 from jaxswitch.estimators.conclusion import conclude
 from jaxswitch.estimators.estimate import Estimate, Settings

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from jaxswitch.engine.descent import stack
+from jaxswitch.engine.polish import Found
 from jaxswitch.engine.problem import Batch, Problem
-from jaxswitch.engine.search import Found, Search
+from jaxswitch.engine.search import Search
 from jaxswitch.engine.starts import points_at
 from jaxswitch.estimators import wild
 from jaxswitch.estimators.algebraic import algebraic

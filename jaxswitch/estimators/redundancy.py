@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from jaxswitch.engine.descent import Guess, stack
+from jaxswitch.engine.polish import Found
 from jaxswitch.engine.problem import Batch
-from jaxswitch.engine.search import Found
 from jaxswitch.estimators.mixture import Mixture
 from jaxswitch.optimizers.alternating import Alternating
 

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from jaxswitch.engine.descent import Guess, Optimizer, Run, stack
+from jaxswitch.engine.polish import Found
 from jaxswitch.engine.problem import Batch
 from jaxswitch.engine.rows import Rows
-from jaxswitch.engine.search import Found, Search
+from jaxswitch.engine.search import Search
 from jaxswitch.engine.starts import fresh_starts
 from jaxswitch.estimators.errors import Errors
 from jaxswitch.pytrees import pytree

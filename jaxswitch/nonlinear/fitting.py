@@ -12,9 +12,9 @@ from jax import Array
 from jaxswitch.checks import one_of
 from jaxswitch.data import Dataset
 from jaxswitch.engine.descent import stack
+from jaxswitch.engine.polish import Found
 from jaxswitch.engine.problem import Batch
 from jaxswitch.engine.rows import BLOCK
-from jaxswitch.engine.search import Found
 from jaxswitch.estimators.estimate import Settings
 from jaxswitch.fitting import FitWarning
 from jaxswitch.fitting.arguments import as_bounds, check_settings, check_size

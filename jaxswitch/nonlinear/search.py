@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxswitch.engine.descent import Objective, Optimizer
+from jaxswitch.engine.polish import Found, polish
 from jaxswitch.engine.problem import Batch
-from jaxswitch.engine.search import Found, polish
 from jaxswitch.optimizers import Annealed
 
 WIDTH = 32

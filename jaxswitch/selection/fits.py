@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from jaxswitch.engine.descent import Guess, stack
+from jaxswitch.engine.polish import polish
 from jaxswitch.engine.problem import Problem
-from jaxswitch.engine.search import polish
 from jaxswitch.estimators.conclusion import conclude, mean_surprise
 from jaxswitch.estimators.estimate import Settings
 from jaxswitch.fitting.assembly import assemble, fit_batch

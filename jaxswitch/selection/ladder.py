@@ -9,8 +9,9 @@ from typing import Generic
 import numpy as np
 
 from jaxswitch.engine.descent import AnyObjective, stack
+from jaxswitch.engine.polish import Found, polish
 from jaxswitch.engine.problem import Batch
-from jaxswitch.engine.search import Found, Search, polish
+from jaxswitch.engine.search import Search
 from jaxswitch.estimators.estimate import Settings
 from jaxswitch.selection.effort import Price, search_in_turn
 

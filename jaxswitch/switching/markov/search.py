@@ -38,7 +38,7 @@ class ChainSearch(Search):
         if count is None:
             super().restart()
             some = np.arange(self.width) % _SCOUTS == 0
-            self._race_windows(some | ~self._beyond_doubt()[:, None])
+            self._race_windows(some | ~self.beyond_doubt()[:, None])
             return
         super().restart(math.ceil(count / 2))
         if count > 1:

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from jaxswitch.engine.descent import Guess, stack
+from jaxswitch.engine.polish import Found, polish
 from jaxswitch.engine.problem import Batch
-from jaxswitch.engine.search import Found, polish
 from jaxswitch.engine.starts import points_at
 from jaxswitch.estimators.conclusion import conclude
 from jaxswitch.estimators.estimate import Estimate, Settings

@@ -104,11 +104,11 @@ class PartitionSearch(Search):
 
     def in_doubt(self) -> np.ndarray:
         """For which problems other starts might still find a better partition."""
-        return ~self._beyond_doubt()
+        return ~self.beyond_doubt()
 
-    def _beyond_doubt(self) -> np.ndarray:
+    def beyond_doubt(self) -> np.ndarray:
         """Distinct modes explain the rows of any smooth system too, so they must also be flat."""
-        sure = super()._beyond_doubt() & (self.fit.unexplained < _STRAY)
+        sure = super().beyond_doubt() & (self.fit.unexplained < _STRAY)
         if not sure.any():
             return sure
         p, (regions, errors) = self.objective.shape[-1], self._hard_errors()
