@@ -83,9 +83,8 @@ class Partitioned(Coordinates):
         Shifts that all the modes share are left in, since the softmax ignores them.
         """
         modes, turned = len(self.gate), self._turned(move)
-        unit = _unit(turned).ravel()
-        across = np.eye(len(unit)) - np.outer(unit, unit) / modes
-        return across @ np.kron(np.eye(modes), self.turns.T) * self.sharpness / _length(turned)
+        unit, slopes = _unit(turned).ravel(), np.kron(np.eye(modes), self.turns.T)
+        return (slopes - np.outer(unit, unit @ slopes) / modes) * self.sharpness / _length(turned)
 
     def _gate(self, move: np.ndarray) -> np.ndarray:
         return _unit(self._turned(move))
