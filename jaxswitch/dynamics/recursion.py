@@ -7,36 +7,10 @@ where `restart`, (rows,), is true. The first row must restart. A regression has 
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import jax.numpy as jnp
 from jax import Array, lax
 
 Lags = tuple[int, ...]
-
-
-def free_run(
-    theta: Array, x: Array, restart: Array, na: Lags, weigh: Callable[[Array], Array]
-) -> Array:
-    """Run free, with the modes' outputs blended by weights that the regressors decide.
-
-    Args:
-        theta: The modes' parameters.
-        x: The measured regressors.
-        restart: Where the run starts anew from `x`.
-        na: How many past samples of each output are regressors.
-        weigh: From one row's simulated regressors to the modes' weights, (modes,).
-
-    Returns:
-        The outputs, (rows, outputs).
-    """
-
-    def step(past: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-        regressors = own_regressors(past, *row)
-        y = (weigh(regressors)[:, None] * (theta * regressors).sum(axis=-1)).sum(axis=0)
-        return shifted(regressors, y, na), y
-
-    return lax.scan(step, jnp.zeros(sum(na), jnp.result_type(theta, x)), (x, restart))[1]
 
 
 def expected_run(

@@ -113,7 +113,7 @@ class Placement:
         split, size = sample.shape[1], self.n_blocks(int(needed.max()) * BLOCK)
         # Padding is free for one problem, so all short ones can share a compiled size.
         size = max(size, _FEWEST_BLOCKS) if len(problems) == 1 and block == BLOCK else size
-        values = _aligned_zeros((len(problems), split + size, *sample.shape[2:]), points.dtype)
+        values = aligned_zeros((len(problems), split + size, *sample.shape[2:]), points.dtype)
         values[:, :split] = sample
         peak = np.max([_fill(*pair) for pair in zip(values[:, split:], problems, strict=True)])
         values = self.put(values)
@@ -178,7 +178,7 @@ def _in_range(values: Any, xp: Any) -> Any:
     return xp.fmax(xp.fmin(values, _FLOAT64_RANGE), -_FLOAT64_RANGE)
 
 
-def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Allocate on a 64-byte boundary, where JAX takes an array over without a copy."""
     size = math.prod(shape) * dtype.itemsize
     raw = np.zeros(size + 64, np.uint8)

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxswitch.engine.placement import _aligned_zeros
+from jaxswitch.engine.placement import aligned_zeros
 from jaxswitch.engine.problem import Batch
 from jaxswitch.engine.rows import Rows
 from jaxswitch.optimizers import Alternating
@@ -110,7 +110,7 @@ def _weighted(batch: Batch, blocks: np.ndarray, weights: np.ndarray) -> Rows:
     gathered = np.zeros((stop * length, channels), blocks.dtype)
     gathered[: len(chosen[0])] = blocks[chosen[0], :, chosen[1]]
     gathered[: len(chosen[0]), -1] = weights[chosen]
-    values = _aligned_zeros(batch.rows.values.shape, blocks.dtype)
+    values = aligned_zeros(batch.rows.values.shape, blocks.dtype)
     values[0, :stop] = gathered.reshape(stop, length, channels).swapaxes(1, 2)
     count = np.array([weights.sum(dtype=float)])
     return replace(

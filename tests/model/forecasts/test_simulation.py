@@ -223,22 +223,17 @@ def test_a_new_length_compiles_nothing(handmade, laws, caplog):
     assert not caplog.records
 
 
-def test_the_pure_recursions_agree_with_the_model_and_have_gradients(handmade, laws):
+def test_the_pure_recursion_agrees_with_the_model_and_has_gradients(handmade, laws):
     data = first_order(*signals(30))
-    markov, arbitrary = (handmade(data, THETA, **laws[law]) for law in LAWS[1::-1])
-    rows, theta = (data.X, data.restarts, (1,)), THETA[:, None]
+    markov, theta = handmade(data, THETA, **laws["markov"]), THETA[:, None]
 
-    @jax.jit
-    @jax.value_and_grad
-    def cost(theta):
-        gated = recursion.free_run(theta, *rows, lambda x: jax.nn.softmax(x[:2]))
-        return (gated**2).sum()
+    def run(theta):
+        chain = markov.switching.transition, STATIONARY
+        return recursion.expected_run(theta, data.X, data.restarts, (1,), *chain)
 
+    cost = jax.jit(jax.value_and_grad(lambda theta: (run(theta) ** 2).sum()))
     with double_precision():
-        mean = recursion.expected_run(theta, *rows, markov.switching.transition, STATIONARY)
-        blend = recursion.free_run(theta, *rows, lambda _: arbitrary.shares)
         step = 1e-6 * np.random.default_rng(0).normal(size=theta.shape)
         change = float(cost(theta + step)[0] - cost(theta - step)[0]) / 2
         assert float((cost(theta)[1] * step).sum()) == pytest.approx(change, rel=1e-6)
-    np.testing.assert_allclose(np.ravel(np.asarray(mean)), markov.simulate())
-    np.testing.assert_allclose(np.ravel(np.asarray(blend)), arbitrary.simulate())
+        np.testing.assert_allclose(np.ravel(np.asarray(run(theta))), markov.simulate())
