@@ -97,13 +97,13 @@ class Race:
         """
         fit, counts = self.fit, self.batch.sample.count
         # A mixture's outliers could be a mode, but so few would not be worth any that it has.
-        spare = fit.smallest_share / 5 * (self._is_mixture and self.n_modes > 1)
+        spare = fit.smallest_share / 5 * self._is_mixture
         plain = (
             (fit.unexplained < np.maximum(spare, np.maximum(0.005, 1.5 / counts)))
             & (fit.smallest_share > 0.4 / self.n_modes)
             & (self.separation > _DISTINCT)
         )
-        if self.n_modes == 1 or not plain.any():
+        if not plain.any():
             return plain
         sure = np.array([self._is_mixture and not p.is_clustered for p in self.batch.problems])
         if sure.any():

@@ -58,6 +58,7 @@ class Mixture(Objective):
     probabilities for each row's mode between `prepare` and `maximise`.
 
     Attributes:
+        n_rows: How many of the data's rows count.
         floor: The least noise level of each output.
         ratio: How far a mode's level may stray from the others'; 1 pools them.
         prior_rows: The weight, in rows, that draws the modes' levels together.
@@ -66,6 +67,7 @@ class Mixture(Objective):
         robust: Whether the noise is Student-t with outliers, or plainly Gaussian.
     """
 
+    n_rows: Any
     floor: Any
     ratio: Any
     prior_rows: Any
@@ -82,6 +84,7 @@ class Mixture(Objective):
         return cls(
             n_modes=n_modes,
             shape=(capacity, data.n_outputs, data.n_regressors),
+            n_rows=float(problem.n_counted),
             floor=np.maximum(problem.least_noise, conditioning.rounding) / conditioning.scale,
             ratio=1.0 if pooled else _LEVEL_RATIO,
             prior_rows=float(data.n_regressors + 2) * robust,
@@ -232,24 +235,31 @@ class Mixture(Objective):
         in_use = (xp.arange(self.shape[0]) < self.n_modes)[:, None]
         precision = (in_use * xp.exp(-2 * log_level)).sum(axis=0) / self.n_modes
         prior = self.prior_rows * (log_level + xp.log(precision) / 2)
-        return (in_use * (prior - self._spent_rows * log_level)).sum()
+        return (in_use * (prior - self._spent_rows(xp) * log_level)).sum()
 
     def penalty_at(self, point: np.ndarray, precision: np.dtype) -> float:
         """The penalty of one vector, on the host."""
         return float(self.penalty(self.unpack(point, precision, np).log_level, np))
 
-    @property
-    def _spent_rows(self) -> int:
-        return self.shape[2] * self.robust
+    def _spent_rows(self, xp: Any) -> Any:
+        """How many rows each mode gives back.
+
+        That favours broad modes, which can cost a true one among many outliers. So it fades as the
+        rows grow too many to be written off.
+        """
+        p = self.shape[2]
+        needed = 2 * _REGULAR_ROWS_PER_PARAMETER * self.n_modes * (p + 1)
+        return p * self.robust * xp.minimum(needed / self.n_rows, 1) ** 2
 
     def _next_level(self, squares: Array, weights: Array, variance: Array) -> Array:
         """The log noise levels that best explain each mode's weighted squared residuals."""
         tiny = 1e-100
         harmonic = self.n_modes / (self.in_use()[:, None] / variance).sum(axis=0)
-        free = weights + (self.prior_rows - self._spent_rows) + tiny
+        spent = self._spent_rows(jnp)
+        free = weights + (self.prior_rows - spent) + tiny
         own = (squares + self.prior_rows * harmonic + tiny) / free
         total = weights.sum(axis=0) + tiny
-        left = jnp.maximum(total - self.n_modes * self._spent_rows, 1)
+        left = jnp.maximum(total - self.n_modes * spent, 1)
         log_own, log_pooled = jnp.log(own) / 2, jnp.log(squares.sum(axis=0) / left + tiny) / 2
         centre = jnp.where(self.ratio == 1, log_pooled, (weights * log_own).sum(axis=0) / total)
         return jnp.clip(log_own, centre - jnp.log(self.ratio), centre + jnp.log(self.ratio))

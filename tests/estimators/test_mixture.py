@@ -38,6 +38,12 @@ def test_outliers_of_both_kinds_are_survived(kind, share, allowed):
     assert worst < 0.1
 
 
+def test_two_broad_modes_do_not_win_where_they_come_close():
+    seeds = [1022, 1051, 1068]
+    trials = lauer2011(outliers=0.5, outlier_kind="measurement", intercept=True, seed=seeds)
+    assert compare_with_oracle(trials)[1] < 0.01
+
+
 @pytest.mark.parametrize("shape", [(2, 3), (6, 8)])
 def test_noise_free_data_gives_the_exact_parameters(shape):
     _, worst = compare_with_oracle(random_modes(10_000, *shape, noise_sd=0, seed=range(3)))
