@@ -274,5 +274,6 @@ class Mixture(Objective):
         _, slope = jax.jvp(lambda t: noise.log_peak(t, jnp), (tail,), (jnp.ones_like(tail),))
         score = slope + surprise / (tail * (1 + tail)) - energy / (2 * tail)
         information = 1.5 / (1 + 2.8 * tail)  # Within 5% over the whole range.
-        step = jnp.clip((score - (energy - 1) / (1 + tail)) / information, -0.1, 0.1)
+        settled = 1 - self.n_modes * self.shape[1] * self._spent_rows(jnp) / (count + 1e-30)
+        step = jnp.clip((score - (energy - settled) / (1 + tail)) / information, -0.1, 0.1)
         return jnp.clip(tail + step, self.tail_range[0], self.tail_range[1])
