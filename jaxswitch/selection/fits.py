@@ -18,7 +18,7 @@ from jaxswitch.model import Model
 from jaxswitch.selection.candidate import Candidate, law_at
 from jaxswitch.selection.ladder import Ladder
 from jaxswitch.switching import Arbitrary
-from jaxswitch.switching.steady_states import has_still_mode
+from jaxswitch.switching.steady_states import may_be_misled
 
 
 class Fits:
@@ -44,12 +44,10 @@ class Fits:
         """How many counts lie above the one with the best BIC."""
         return int(np.argmin((self.errors + self.bic_penalties())[::-1]))
 
-    def is_still(self, n_modes: int) -> bool:
+    def is_suspect(self, n_modes: int) -> bool:
         """Whether arbitrary switching may have taken steady states for one of a count's modes."""
-        fit, problem = self.candidates[n_modes - 1], self.problem
-        return isinstance(fit.law, Arbitrary) and has_still_mode(
-            fit.theta, fit.noise, problem.data.layout, problem.sample
-        )
+        fit = self.candidates[n_modes - 1]
+        return isinstance(fit.law, Arbitrary) and may_be_misled(fit.theta, fit.noise, self.problem)
 
     def finish(self, n_modes: int) -> None:
         """Take one count's fit to its end."""
@@ -99,7 +97,7 @@ class LadderFits(Fits):
 
     def model(self, n_modes: int) -> Model:
         ladder, settings = self.ladder, replace(self.settings, n_modes=n_modes)
-        if settings.estimator != "mixture" or self.is_still(n_modes):
+        if settings.estimator != "mixture" or self.is_suspect(n_modes):
             return fit_batch([self.problem.data], settings, ladder.batch.placement)[0]
         (found,), objective = ladder.rungs[n_modes - 1], ladder.objective(0, n_modes)
         estimate = conclude(ladder.batch, 0, objective, found)

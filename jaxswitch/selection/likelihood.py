@@ -126,7 +126,7 @@ def _best_without_flaws(fits: Fits) -> tuple[int, list[str]]:
 def _past_steady_states(request: Request, fits: Fits, n_modes: int, placement: Placement) -> int:
     """Count again under a Markov law, if one mode may only be the others' steady states."""
     settings = as_mixture(fits.settings)
-    if settings.counts_all_rows or not fits.is_still(n_modes):
+    if settings.counts_all_rows or not fits.is_suspect(n_modes):
         return n_modes
     chains = replace(settings, switching=Markov.name, n_modes=n_modes)
     aside = replace(request, models=False, progress=Progress(False))

@@ -13,9 +13,10 @@ from jaxswitch.estimators import ESTIMATORS
 from jaxswitch.estimators.estimate import Estimate, Settings
 from jaxswitch.switching.law import Law
 from jaxswitch.switching.markov.search import fit_chains
-from jaxswitch.switching.steady_states import has_still_mode
+from jaxswitch.switching.steady_states import may_be_misled
 
 _PERSISTENT = 0.9
+_MOVED = 2.0  # In noise levels.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +44,23 @@ class Arbitrary(Law):
 def _mended(batch: Batch, index: int, estimate: Estimate, settings: Settings) -> Estimate:
     """Take one problem's modes from a Markov chain, if that shows the estimate to be misled."""
     problem = batch.problems[index]
-    if not has_still_mode(estimate.theta, estimate.noise, problem.data.layout, problem.sample):
+    if not may_be_misled(estimate.theta, estimate.noise, problem):
         return estimate
     batch = batch.only(index)
     ((chain, transition),) = fit_chains(batch, settings)
-    # A still mode that the chain finds too is real, as where a valve shuts.
-    unmoved = has_still_mode(chain.theta, chain.noise, problem.data.layout, problem.sample)
+    # A mode that the chain finds too is real, as where a valve shuts or a tank integrates.
+    conditioning = problem.conditioning
+    moves = conditioning.from_user(estimate.theta)[:, None] - conditioning.from_user(chain.theta)
+    gaps = np.linalg.norm(moves, axis=-1) * conditioning.scale / chain.noise.level
+    unmoved = gaps.max(axis=-1).min(axis=1).max() < _MOVED
     if unmoved or chain.spare_mode is not None or chain.shares @ np.diag(transition) < _PERSISTENT:
         return estimate
     return replace(
         chain,
         log_likelihood=None,
         notes=(
-            "the log is mostly steady states, which mislead arbitrary switching, so these modes "
-            "were found with switching='markov'; use that for forecasts and standard errors",
+            "the log is smooth or mostly steady states, which misleads arbitrary switching, so "
+            "these modes were found with switching='markov'; use that for forecasts and standard "
+            "errors",
         ),
     )

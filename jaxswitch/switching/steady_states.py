@@ -4,18 +4,49 @@ In a step test or a closed loop, a system with persistent modes mostly sits in a
 false mode y[t] = y[t-1] explains the steady states of all the modes at once. A mixture of
 independent rows prefers it, since it then need not pay for guessing each row's mode. A Markov chain
 hardly pays for that, and so it is seldom misled.
+
+With two or more past outputs, a false mode can also extrapolate. It predicts the output's change
+from the last changes, which cancels the modes' offsets and serves all while the input is smooth.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from jaxswitch.data import Layout
+from jaxswitch.data import Dataset, Layout
+from jaxswitch.engine.problem import Problem
 from jaxswitch.estimators.noise import Noise
 
 _COMMON = 0.2
 _EXPLAINED = 4.0  # In noise levels.
 _VARIED = 3.0  # A mode whose outputs vary by fewer noise levels is merely a constant.
+_UNIT_GAIN = 0.05  # How near 1 the weights of a mode's own past outputs sum if it extrapolates.
+# Labels that repeat this far beyond chance show modes that persist, and yet take turns too often.
+_FLICKERING = (0.4, 0.93)
+_PAIRS = 1024
+
+
+def may_be_misled(theta: np.ndarray, noise: Noise, problem: Problem) -> bool:
+    """Whether a fit under arbitrary switching shows a sign of a false mode."""
+    layout = problem.data.layout
+    if has_still_mode(theta, noise, layout, problem.sample):
+        return True
+    if layout.orders is None or max(layout.orders.na) < 2 or len(theta) == 1:
+        return False
+    channels = np.array([channel for channel, _ in layout.terms])
+    own = channels == np.arange(len(layout.outputs))[:, None]
+    if (np.abs((theta[..., : len(channels)] * own).sum(axis=-1) - 1) < _UNIT_GAIN).any():
+        return True
+    return _FLICKERING[0] < _persistence(theta, noise, problem.data) < _FLICKERING[1]
+
+
+def _persistence(theta: np.ndarray, noise: Noise, data: Dataset) -> float:
+    """Cohen's kappa between the nearest modes of neighbouring rows."""
+    first = np.arange(0, data.n_rows - 1, data.n_rows // _PAIRS + 1)
+    rows = np.asarray(data.columns.take(np.append(first, first + 1), axis=1), float)
+    now, then = noise.log_densities(theta, rows)[0].argmax(axis=0).reshape(2, -1)
+    chance = np.square(np.bincount(now) / len(now)).sum()
+    return float(((now == then).mean() - chance) / (1 - chance + 1e-9))
 
 
 def has_still_mode(
