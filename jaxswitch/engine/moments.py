@@ -29,11 +29,13 @@ class Split(NamedTuple):
         evident: Whether it looks more so than chance allows, (problems,).
         mode: Its number, (problems,).
         half: From it to one of the two, for the first output; (problems, regressors).
+        levels: The size of each mode's own errors in that output, (problems, modes).
     """
 
     evident: np.ndarray
     mode: np.ndarray
     half: np.ndarray
+    levels: np.ndarray
 
 
 def moment_starts(
@@ -65,7 +67,8 @@ def find_split(batch: Batch, theta: np.ndarray) -> Split:
     values, vectors = _spectrum(batch.points[:, None, :p], errors[:, :, 0] / level, owned)
     scores = values[..., -1] / np.sqrt((p + 2) * (owned.sum(axis=-1) + 1))
     chosen = np.arange(len(theta)), scores.argmax(axis=1)
-    return Split(scores[chosen] > _CHANCE, chosen[1], (level * vectors[..., -1])[chosen])
+    half = (level * vectors[..., -1])[chosen]
+    return Split(scores[chosen] > _CHANCE, chosen[1], half, level[..., 0])
 
 
 def split_starts(theta: np.ndarray, n_modes: int, split: Split) -> Guess:

@@ -19,7 +19,6 @@ from jaxswitch.engine.screening import Rest, Screening, draw, resolution, screen
 _ROWS_PER_PARAMETER, _ROWS_PER_PAIR = 24, 30
 _SMALLEST_SAMPLE = 2 * BLOCK
 _CHUNK = 2**16
-_SPARSE = 0.65  # The share of rows near its usual value that makes a regressor sparse.
 # The median step between quantiles, over their mean, is 1 for a uniform regressor and 0.75 for a
 # Gaussian one.
 _QUANTILES, _EVEN = np.linspace(0.03, 0.97, 18), 0.5
@@ -55,21 +54,12 @@ class Problem:
         return self.data.n_rows if self.counted is None else int(self.counted.sum())
 
     @cached_property
-    def sparse_regressors(self) -> tuple[np.ndarray, np.ndarray]:
-        """The regressors that seldom leave their usual value, and each regressor's usual value."""
-        x = self._ordered_regressors
-        usual = x[:, x.shape[1] // 2]
-        sizes = np.abs(x - usual[:, None])
-        near = (sizes < sizes.mean(axis=1, keepdims=True) / 2).mean(axis=1)
-        return np.flatnonzero(near > _SPARSE), usual
-
-    @cached_property
     def is_clustered(self) -> bool:
         """Whether some regressor keeps to a few places, as a binary input or a pulse does.
 
         Two modes can then trade rows in one of those places, and still explain every row.
         """
-        x = self._ordered_regressors
+        x = np.sort(self.sample[: self.data.n_regressors], axis=1)
         quantiles = x[:, (_QUANTILES * x.shape[1]).astype(int)]
         steps = np.sort(quantiles[:, 1:] - quantiles[:, :-1], axis=1)
         even = steps[:, steps.shape[1] // 2] > _EVEN * steps.mean(axis=1)
@@ -80,10 +70,6 @@ class Problem:
         """Whether the plain linear fit explains nine tenths of each output's variance."""
         swings = self.sample[self.data.n_regressors :] / self.conditioning.scale[:, None]
         return bool((np.diff(np.quantile(swings, [0.16, 0.84], axis=1), axis=0) > 6).all())
-
-    @cached_property
-    def _ordered_regressors(self) -> np.ndarray:
-        return np.sort(self.sample[: self.data.n_regressors], axis=1)
 
 
 def sample_size(data: Dataset, n_modes: int) -> int:

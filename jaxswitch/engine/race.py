@@ -66,9 +66,7 @@ class Race:
     @cached_property
     def separation(self) -> np.ndarray:
         """How many noise levels lie between the predictions of the two closest modes."""
-        theta = self.objective.theta(self.best)[:, : self.n_modes]
-        gaps = _squared_distances(theta, theta) + np.diag([np.inf] * self.n_modes)
-        return np.sqrt(gaps.min(axis=(1, 2))) / self.fit.level
+        return self._separation(self.fit.level[:, None])
 
     def offer(self, points: np.ndarray) -> None:
         """Take given points, (problems, starts, size), downhill, and keep any that is best."""
@@ -107,11 +105,16 @@ class Race:
             return plain
         sure = np.array([self._is_mixture and not p.is_clustered for p in self.batch.problems])
         if sure.any():
-            sure &= ~self.split.evident
+            sure &= ~self.split.evident & (self._separation(self.split.levels) > _DISTINCT)
         if sure.all():
             return plain
         n_starts, n_agreed = self.votes()
         return plain & (sure | (n_agreed >= np.maximum(0.75 * n_starts, 4)))
+
+    def _separation(self, levels: np.ndarray) -> np.ndarray:
+        theta, variances = self.objective.theta(self.best)[:, : self.n_modes], levels**2 / 2
+        gaps = _squared_distances(theta, theta) + np.diag([np.inf] * self.n_modes)
+        return np.sqrt((gaps / (variances[:, None] + variances[..., None])).min(axis=(1, 2)))
 
     def _race(self, points: np.ndarray, active: np.ndarray) -> None:
         """Run all starts briefly, and the best few that differ from one another to the end."""

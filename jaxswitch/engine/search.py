@@ -11,11 +11,11 @@ import numpy as np
 
 from jaxswitch.engine.descent import Guess, Objective, Optimizer, compiling
 from jaxswitch.engine.moments import moment_starts, split_starts, stray_line
+from jaxswitch.engine.pivots import Pivots
 from jaxswitch.engine.problem import Batch
 from jaxswitch.engine.race import Race
 from jaxswitch.engine.starts import (
     Misfit,
-    exchange_starts,
     fresh_starts,
     replacing_each,
     swap_starts,
@@ -97,14 +97,20 @@ class Search(Race):
             yield from lines
 
     def _exchange(self) -> None:
-        """Let modes exchange the coefficients of sparse regressors, while that helps."""
-        sparse = [p.is_clustered and len(p.sparse_regressors[0]) > 0 for p in self.batch.problems]
-        active = np.array(sparse) & (self.n_modes > 1)
+        """Mend the coefficients of sparse and binary regressors, while that helps."""
+        active = np.array([self.n_modes > 1 and each.is_clustered for each in self.batch.problems])
+        if not active.any():
+            return
+        pivots = [Pivots(problem) for problem in self.batch.problems]
+        binary = ~self.beyond_doubt() & [each.binary.any() for each in pivots]
+        active &= binary | [each.sparse.any() for each in pivots]
         for _ in range(self.n_modes * self.objective.shape[-1]):
             if not active.any():
                 break
-            theta, before = self.objective.theta(self.best), self.cost
-            starts = exchange_starts(self.batch, theta, self.n_modes, self.width, self.rng)
+            pairs, before = zip(pivots, self.objective.theta(self.best), strict=True), self.cost
+            given = self.n_modes, self.width, self.rng
+            with np.errstate(over="ignore", invalid="ignore"):
+                starts = np.stack([each.starts(theta, *given) for each, theta in pairs])
             self._race(self.objective.start(Guess(starts, self.fit.level[:, None, None])), active)
             active &= self.cost < before - self.worthwhile
 
@@ -115,10 +121,7 @@ class Search(Race):
             self._race(self.objective.start(split_starts(theta, self.n_modes, self.split)), due)
         due = active & (self.fit.unexplained > _MANY_UNEXPLAINED)
         if not self._lines_lead and due.any():
-            theta = self.objective.theta(self.best)
-            line = stray_line(self.batch, theta[:, : self.n_modes], self.fit.level)
-            guess = replacing_each(theta, self.fit.level, self.n_modes, *line)
-            self._race(self.objective.start(guess), due)
+            self._adopt_strays(due)
         return before - self.cost
 
     def _swap_once(self, active: np.ndarray) -> np.ndarray:
@@ -142,17 +145,10 @@ class Search(Race):
         guide, self.guide = self.guide, self.objective
         self.cost = np.where(active, np.inf, self.cost)
         self._final(self.best[:, None], active[:, None])
-        gaining = active
+        self._if_it_gains(self._asked_of_strays(), self._adopt_strays, active)
         for _ in range(self.n_modes):
-            if not (gaining := self._if_it_gains(_DECISIVE, self._swap_once, gaining)).any():
+            if not (active := self._if_it_gains(_DECISIVE, self._swap_once, active)).any():
                 break
-        # A mode far louder than the others rules the plain linear fit, about which outliers
-        # scatter. It then gains next to nothing by being a mode, and a slice of it gains as much.
-        sliced = active & (self.fit.smallest_share < _SLICE * self.fit.unexplained)
-        if sliced.any():
-            count, size = self.batch.sample.count, self.objective.shape[-1] + 2
-            sliced &= [problem.is_nearly_linear for problem in self.batch.problems]
-            self._if_it_gains(-size * np.log(count) / (2 * count), self._try_plain_fit, sliced)
         self.guide = guide
 
     def _if_it_gains(
@@ -166,11 +162,24 @@ class Search(Race):
         self.cost = np.where(moved, self.cost, cost)
         return moved
 
-    def _try_plain_fit(self, active: np.ndarray) -> None:
-        """Replace each mode in turn by the plain linear fit, which is zero once conditioned."""
-        theta, ones = self.objective.theta(self.best), np.ones(len(self.batch))
-        guess = replacing_each(theta, self.fit.level, self.n_modes, 0 * theta[:, 0], ones)
-        self._final(self.objective.start(guess), active[:, None].repeat(self.n_modes, axis=1))
+    def _adopt_strays(self, active: np.ndarray) -> None:
+        """Replace each mode in turn by the line that the most unexplained rows follow."""
+        theta, level = self.objective.theta(self.best), self.fit.level
+        line = stray_line(self.batch, theta[:, : self.n_modes], level)
+        self._race(self.objective.start(replacing_each(theta, level, self.n_modes, *line)), active)
+
+    def _asked_of_strays(self) -> np.ndarray:
+        """What their line must gain per row to become a mode: usually `_DECISIVE`.
+
+        But a mode far louder than the others rules the plain linear fit, about which outliers
+        scatter. It then gains next to nothing by being a mode, and a thin slice of it gains as
+        much by chance. In place of such a slice, the line may even lose a mode's price by BIC.
+        """
+        sliced = self.fit.smallest_share < _SLICE * self.fit.unexplained
+        if sliced.any():
+            sliced &= [problem.is_nearly_linear for problem in self.batch.problems]
+        count, size = self.batch.sample.count, self.objective.shape[-1] + 2
+        return np.where(sliced, -size * np.log(count) / (2 * count), _DECISIVE)
 
     def _rebuild(
         self, point: np.ndarray, fit: Misfit, kept: np.ndarray, active: np.ndarray

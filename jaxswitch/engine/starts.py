@@ -150,29 +150,6 @@ def replacing_each(
     return Guess(theta, np.where(replaced, own_level[:, None, None], level[:, None, None]))
 
 
-def exchange_starts(
-    batch: Batch, best: np.ndarray, n_modes: int, count: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Return starts in which two modes exchange a sparse regressor's coefficient, if there is one.
-
-    The few rows in which a pulse fires show its coefficients, but barely show whose is whose.
-    """
-    starts = np.repeat(best[:, None], count, axis=1)
-    turn, pairs = rng.integers(2**30) + np.arange(count), rng.random((count, n_modes)).argsort()
-    for index, problem in enumerate(batch.problems):
-        conditioning, (sparse, usual) = problem.conditioning, problem.sparse_regressors
-        for start, (one, other) in enumerate(pairs[:, :2] if len(sparse) else ()):
-            column, user = sparse[turn[start] % len(sparse)], conditioning.to_user(best[index])
-            change = np.zeros_like(user[0])
-            change[:, column] = user[other, :, column] - user[one, :, column]
-            if problem.data.layout.intercept:
-                change[:, -1] -= change[:, column] * usual[column]
-            user[one] += change
-            user[other] -= change
-            starts[index, start] = conditioning.from_user(user)
-    return starts
-
-
 def _n_lines(n_regressors: int) -> int:
     """Large subsets hardly ever come from one mode, so many of them would only cost time."""
     return 256 if n_regressors <= 12 else 64

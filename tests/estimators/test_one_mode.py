@@ -68,3 +68,9 @@ def test_rows_off_the_line_still_get_a_robust_fit(spoil, n_rows):
         spoil(X, y, rng)
         model = jsw.fit(jsw.regression(X, y), 1)
         np.testing.assert_allclose(model.theta[0], THETA, atol=0.07)
+
+
+def test_mildly_heavy_tails_converge():
+    for seed in range(30):
+        X, _, rng = line(120, seed)
+        assert jsw.fit(jsw.regression(X, X[:, 0] + 0.1 * rng.standard_t(6, 120)), 1).converged

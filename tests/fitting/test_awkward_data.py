@@ -278,3 +278,12 @@ def test_steps_wider_than_the_outputs_spread_are_named(two_lines):
     with pytest.warns(jsw.FitWarning) as caught:
         fit(X, 3 * np.round(y / 3))
     assert any("steps of 3, too coarse" in str(each.message) for each in caught)
+
+
+def test_a_loud_mode_far_from_a_quiet_constant_one(two_lines):
+    for seed in range(8):
+        X = two_lines(seed + 100, 400)[0]
+        rng, theta = np.random.default_rng(seed), np.array([[0, 0, 0], [0.3, -0.2, 3]])
+        running = rng.random(400) < 0.3
+        y = running * (X @ theta[1, :2] + 3) + np.where(running, 0.05, 5e-4) * rng.normal(size=400)
+        np.testing.assert_allclose(fit(X, y).theta, theta, atol=0.03)
