@@ -15,7 +15,7 @@ _EPSILON = float(np.finfo(float).eps)
 # Rows this many spreads from the median have no say in the coordinates.
 _WILD = 50.0
 _TRIMMING_ROUNDS = 3
-_MOST_KEPT, _WIDENING = 0.95, 4.0
+_MANY_WILD, _WIDENING = 0.05, 4.0
 _FEW_ROWS = 64
 _WELL_CONDITIONED = 1e-4  # The least ratio of variances at which their products keep 12 digits.
 
@@ -80,11 +80,19 @@ def condition(sample: np.ndarray, n_outputs: int, intercept: bool) -> Conditioni
     # Rows that were trimmed may be the only ones that move a regressor.
     if len(conditioning.dependent) and (needed := excites(conditioning, sample)).any():
         conditioning = _whiten(np.hstack([kept, sample[:, needed]]), n_outputs, intercept)
-    # Many wild rows may be a far mode, and the others then one mode whose noise sets the scale.
-    # Outliers scatter by the scale, and would take that mode's place.
-    if kept.shape[1] < _MOST_KEPT * sample.shape[1]:
-        return replace(conditioning, scale=_WIDENING * conditioning.scale)
-    return conditioning
+    return conditioning if kept is sample else _widened(conditioning, sample)
+
+
+def _widened(conditioning: Conditioning, sample: np.ndarray) -> Conditioning:
+    """Widen the scale if many outputs are wild.
+
+    They may be a far mode, and the others one mode whose noise alone sets the scale. Outliers
+    scatter by the scale, and would take that mode's place.
+    """
+    errors = conditioning.matrix[len(conditioning.whitener) :] @ sample
+    if (np.abs(errors) < _WILD).all(axis=0).mean() > 1 - _MANY_WILD:
+        return conditioning
+    return replace(conditioning, scale=_WIDENING * conditioning.scale)
 
 
 def least_squares(columns: np.ndarray, n_outputs: int, intercept: bool) -> np.ndarray:

@@ -119,7 +119,7 @@ class Search(Race):
         before, theta = self.cost, self.objective.theta(self.best)
         if self.n_modes > 1 and active.any() and (due := active & self.split.evident).any():
             self._race(self.objective.start(split_starts(theta, self.n_modes, self.split)), due)
-        due = active & (self.fit.unexplained > _MANY_UNEXPLAINED)
+        due = active & (self.fit.unexplained * self.batch.sample.count > 2 * theta.shape[-1])
         if not self._lines_lead and due.any():
             self._adopt_strays(due)
         return before - self.cost

@@ -20,6 +20,7 @@ from jaxswitch.optimizers.alternating import Alternating
 T = TypeVar("T")
 
 _SECOND_LOOK = 8  # How many times larger the sample is when a mode is sought again.
+_FEW_ROWS = 3  # For each parameter.
 
 
 def pose(
@@ -58,25 +59,31 @@ def with_second_look(
     settings: Settings,
     estimate_of: Callable[[T], Estimate],
 ) -> list[T]:
-    """Search a batch, and search anew for each fit that has a spare mode."""
+    """Search a batch, and search anew for each fit that seems to have missed a mode."""
     fits = search(batch)
     for index, (problem, fit) in enumerate(zip(batch.problems, fits, strict=True)):
         if again := _posed_again(problem, estimate_of(fit), settings, batch.placement):
             (second,) = search(type(batch).of([again], batch.placement.alone()))
-            fits[index] = second if estimate_of(second).spare_mode is None else fit
+            old, new = estimate_of(fit), estimate_of(second)
+            explains_more = new.noise.outlier_share < old.noise.outlier_share
+            if new.spare_mode is None and (old.spare_mode is not None or explains_more):
+                fits[index] = second
     return fits
 
 
 def _posed_again(
     problem: Problem, estimate: Estimate, settings: Settings, placement: Placement
 ) -> Problem | None:
-    """If a mode is spare, pose the problem so as to show one that the search could not see.
+    """If a mode is spare or slight, pose the problem to show one that the search could not see.
 
     It may be a constant output or a resting state that was set aside, or too rare for the sample.
     """
     data, size = problem.data, sample_size(problem.data, settings.n_modes)
-    if estimate.spare_mode is None or not settings.searches:
+    spare, least = estimate.spare_mode is not None, estimate.shares.min()
+    # A mode rarer than the outliers, and that few sampled rows show, may be a slice of them.
+    slight = least < min(estimate.noise.outlier_share, _FEW_ROWS * (data.n_regressors + 1) / size)
+    if not (settings.searches and (spare or slight)):
         return None
-    if estimate.counted is not None:
+    if spare and estimate.counted is not None:
         return pose(data, size, settings, placement, set_aside=False)
     return pose(data, _SECOND_LOOK * size, settings, placement) if data.n_rows > size else None
