@@ -19,6 +19,7 @@ from jaxswitch.engine.screening import Rest, Screening, draw, resolution, screen
 _ROWS_PER_PARAMETER, _ROWS_PER_PAIR = 24, 30
 _SMALLEST_SAMPLE = 2 * BLOCK
 _CHUNK = 2**16
+SPARSE = 0.65  # The share of rows near its usual value that makes a regressor sparse.
 # The median step between quantiles, over their mean, is 1 for a uniform regressor and 0.75 for a
 # Gaussian one.
 _QUANTILES, _EVEN = np.linspace(0.03, 0.97, 18), 0.5
@@ -54,8 +55,15 @@ class Problem:
         return self.data.n_rows if self.counted is None else int(self.counted.sum())
 
     @cached_property
+    def held(self) -> list[int]:
+        """The regressors that mostly equal the next one, as do the lags of an input that steps."""
+        channels, x = [channel for channel, _ in self.data.layout.terms], self.sample
+        lags = (i for i in range(len(channels) - 1) if channels[i] == channels[i + 1])
+        return [i for i in lags if SPARSE < np.count_nonzero(x[i] == x[i + 1]) / x.shape[1] < 1]
+
+    @cached_property
     def is_clustered(self) -> bool:
-        """Whether some regressor keeps to a few places, as a binary input or a pulse does.
+        """Whether some regressor keeps to a few places, as a binary, held or pulsed input does.
 
         Two modes can then trade rows in one of those places, and still explain every row.
         """
@@ -63,7 +71,7 @@ class Problem:
         quantiles = x[:, (_QUANTILES * x.shape[1]).astype(int)]
         steps = np.sort(quantiles[:, 1:] - quantiles[:, :-1], axis=1)
         even = steps[:, steps.shape[1] // 2] > _EVEN * steps.mean(axis=1)
-        return not (even | (x[:, 0] == x[:, -1])).all()
+        return bool(self.held) or not (even | (x[:, 0] == x[:, -1])).all()
 
     @property
     def is_nearly_linear(self) -> bool:

@@ -101,7 +101,8 @@ class Search(Race):
         active = np.array([self.n_modes > 1 and each.is_clustered for each in self.batch.problems])
         if not active.any():
             return
-        pivots = [Pivots(problem) for problem in self.batch.problems]
+        with np.errstate(over="ignore", invalid="ignore"):
+            pivots = [Pivots(problem) for problem in self.batch.problems]
         binary = ~self.beyond_doubt() & [each.binary.any() for each in pivots]
         active &= binary | [each.sparse.any() for each in pivots]
         for _ in range(self.n_modes * self.objective.shape[-1]):

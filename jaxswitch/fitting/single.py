@@ -66,7 +66,7 @@ def fit(
 
     Warns:
         FitWarning: If the fit did not converge, the data supports fewer modes, an output is
-            constant, or a parameter lies on a bound.
+            constant or too coarse, the log calls for `"markov"`, or a parameter lies on a bound.
     """
     settings = check_settings(
         n_modes,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -16,7 +17,7 @@ from jaxswitch.switching.markov.search import fit_chains
 from jaxswitch.switching.steady_states import may_be_misled
 
 _PERSISTENT = 0.9
-_MOVED = 2.0  # In noise levels.
+_MOVED, _EXPLAINED = 2.0, 4.0  # In noise levels.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +49,9 @@ def _mended(batch: Batch, index: int, estimate: Estimate, settings: Settings) ->
         return estimate
     batch = batch.only(index)
     ((chain, transition),) = fit_chains(batch, settings)
+    lasting = chain.spare_mode is None and chain.shares @ np.diag(transition) >= _PERSISTENT
     # A mode that the chain finds too is real, as where a valve shuts or a tank integrates.
-    conditioning = problem.conditioning
-    moves = conditioning.from_user(estimate.theta)[:, None] - conditioning.from_user(chain.theta)
-    gaps = np.linalg.norm(moves, axis=-1) * conditioning.scale / chain.noise.level
-    unmoved = gaps.max(axis=-1).min(axis=1).max() < _MOVED
-    if unmoved or chain.spare_mode is not None or chain.shares @ np.diag(transition) < _PERSISTENT:
+    if not lasting or _farthest(estimate.theta, chain, problem.sample) < _MOVED:
         return estimate
     return replace(
         chain,
@@ -64,3 +62,13 @@ def _mended(batch: Batch, index: int, estimate: Estimate, settings: Settings) ->
             "errors",
         ),
     )
+
+
+def _farthest(theta: np.ndarray, chain: Estimate, sample: np.ndarray) -> float:
+    """How many noise levels a mode's predictions lie from all the chain's, at most."""
+    x, y = np.split(sample, [theta.shape[-1]])
+    level = chain.noise.level[..., None]
+    with np.errstate(over="ignore", invalid="ignore"):
+        x = x[:, np.abs((y - chain.theta @ x) / level).max(axis=1).min(axis=0) < _EXPLAINED]
+        squares = np.square((theta[:, None] - chain.theta) @ x / level).sum(axis=-1)
+    return math.sqrt(squares.max(axis=-1).min(axis=1).max() / max(x.shape[1], 1))

@@ -7,11 +7,11 @@ import jaxswitch as jsw
 from jaxswitch.systems import nmse
 
 
-def plant(u, n_modes, order, dwell, rng):
+def plant(u, n_modes, order, dwell, rng, gain=1.0, offset=0.5):
     """Return the rows and the parameters of stable ARX modes with offsets of their own."""
     poles = [-np.poly(rng.uniform(-0.3, 0.8, order))[1:] for _ in range(n_modes)]
-    gains = rng.uniform(0.3, 1.5, (n_modes, order)) / order
-    theta = np.column_stack([poles, gains, 0.5 * rng.normal(size=n_modes)])
+    gains = gain * rng.uniform(0.3, 1.5, (n_modes, order)) / order
+    theta = np.column_stack([poles, gains, offset * rng.normal(size=n_modes)])
     modes, y = rng.integers(n_modes, size=len(u)).repeat(dwell), 0.02 * rng.normal(size=len(u))
     for t in range(order, len(u)):
         y[t] += theta[modes[t]] @ [*y[t - order : t][::-1], *u[t - order : t][::-1], 1]
@@ -38,6 +38,13 @@ def test_modes_keep_both_levels_of_a_binary_input():
         rng = np.random.default_rng(seed)
         data, theta = plant(rng.choice([-1.0, 1.0], 1000).repeat(3), 6, 1, 1, rng)
         assert jsw.fit(data, 6).log_likelihood > jsw.fit(data, 6, start=theta).log_likelihood - 1
+
+
+def test_modes_keep_the_rows_in_which_a_held_input_steps():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        data, theta = plant(rng.choice([-1.0, 1.0], 400).repeat(5), 3, 2, 4, rng, 0.5, 0)
+        assert jsw.fit(data, 3).log_likelihood > jsw.fit(data, 3, start=theta).log_likelihood - 1
 
 
 def test_each_mode_gets_its_own_response_to_rare_pulses():
