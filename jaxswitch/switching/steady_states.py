@@ -17,12 +17,13 @@ from jaxswitch.data import Dataset, Layout
 from jaxswitch.engine.problem import Problem
 from jaxswitch.estimators.noise import Noise
 
-_COMMON = 0.2
+_COMMON, _MOST = 0.2, 2 / 3
 _EXPLAINED = 4.0  # In noise levels.
 _VARIED = 3.0  # A mode whose outputs vary by fewer noise levels is merely a constant.
 _UNIT_GAIN = 0.05  # How near 1 the weights of a mode's own past outputs sum if it extrapolates.
 # Labels that repeat this far beyond chance show modes that persist, and yet take turns too often.
 _FLICKERING = (0.4, 0.93)
+_SMOOTH = 0.6  # A typical change over a typical deviation, at an autocorrelation of 0.8.
 _PAIRS = 1024
 
 
@@ -33,11 +34,24 @@ def may_be_misled(theta: np.ndarray, noise: Noise, problem: Problem) -> bool:
         return True
     if layout.orders is None or max(layout.orders.na) < 2 or len(theta) == 1:
         return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        if _extrapolates(theta, noise, layout, problem.sample):
+            return True
+    return _FLICKERING[0] < _persistence(theta, noise, problem.data) < _FLICKERING[1]
+
+
+def _extrapolates(theta: np.ndarray, noise: Noise, layout: Layout, sample: np.ndarray) -> bool:
+    """Whether a mode ignores a smooth output's level, and yet follows it in most rows."""
     channels = np.array([channel for channel, _ in layout.terms])
     own = channels == np.arange(len(layout.outputs))[:, None]
-    if (np.abs((theta[..., : len(channels)] * own).sum(axis=-1) - 1) < _UNIT_GAIN).any():
-        return True
-    return _FLICKERING[0] < _persistence(theta, noise, problem.data) < _FLICKERING[1]
+    ignores = np.abs((theta[..., : len(channels)] * own).sum(axis=-1) - 1) < _UNIT_GAIN
+    if not ignores.any():
+        return False
+    x, y = np.split(sample, [theta.shape[-1]])
+    serves = (np.abs(y - theta @ x) < _EXPLAINED * noise.level[..., None]).mean(axis=-1) > _MOST
+    last = x[own.argmax(axis=1)]  # An output's first lag comes before its others.
+    changes, spreads = np.median(np.abs([y - last, y - np.median(y, axis=1)[:, None]]), axis=-1)
+    return bool((ignores & serves & (changes < _SMOOTH * spreads)).any())
 
 
 def _persistence(theta: np.ndarray, noise: Noise, data: Dataset) -> float:

@@ -52,3 +52,9 @@ def test_each_mode_gets_its_own_response_to_rare_pulses():
         rng = np.random.default_rng(seed)
         data, theta = plant(1.0 * (rng.random(2000) < 0.02), 2, 1, 1, rng)
         assert nmse(jsw.fit(data, 2), theta) < 0.01
+
+
+def test_a_slow_mode_among_random_switches_costs_no_chain(monkeypatch):
+    monkeypatch.delattr("jaxswitch.switching.arbitrary.fit_chains")
+    simulation = jsw.systems.massucci2020(3000, snr_db=10)
+    assert nmse(jsw.fit(simulation.data, 3), simulation.theta) < 0.05
