@@ -10,7 +10,7 @@ from jaxswitch.engine.descent import Guess, Objective, Optimizer, Run
 from jaxswitch.engine.moments import Split, find_split
 from jaxswitch.engine.polish import POLISH_STEPS, Found, polish
 from jaxswitch.engine.problem import Batch
-from jaxswitch.engine.starts import Misfit, misfit
+from jaxswitch.engine.starts import LEAST_LEVEL, Misfit, misfit
 
 _RACE_STEPS, _FINAL_STEPS, _FINALISTS = 12, 50, 2
 _RACE_TOLERANCE, _FINAL_TOLERANCE = 1e-4, 1e-5
@@ -91,7 +91,7 @@ class Race:
         """Where distinct, common modes explain nearly all rows, no other start can do better.
 
         That fails where the regressors cluster, and for costs that one wild row can rule. There
-        most starts must agree too.
+        most starts must agree too, unless the fit is exact.
         """
         fit, counts = self.fit, self.batch.sample.count
         # A mixture's outliers could be a mode, but so few would not be worth any that it has.
@@ -106,6 +106,7 @@ class Race:
         sure = np.array([self._is_mixture and not p.is_clustered for p in self.batch.problems])
         if sure.any():
             sure &= ~self.split.evident & (self._separation(self.split.levels) > _DISTINCT)
+        sure |= (fit.level <= LEAST_LEVEL) & (fit.unexplained == 0)
         if sure.all():
             return plain
         n_starts, n_agreed = self.votes()

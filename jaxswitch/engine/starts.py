@@ -23,6 +23,7 @@ from jaxswitch.engine.rows import Block, Rows
 # With no fit to go by, a line covers rows within this share of the plain linear fit's error.
 _FRESH_REACH = 0.2
 _FRESH_LEVELS = np.array([0.1, 0.3, 0.2, 1.0, 0.1, 0.3, 0.2, 0.6])
+LEAST_LEVEL = 1e-5  # Errors below this are rounding.
 _LOWER_QUARTILE = 0.3186  # Of the absolute value of a standard normal variable.
 
 
@@ -56,7 +57,7 @@ def misfit(
         each = np.arange(len(batch))
         quartile = errors[each, worst_first[each, batch.sample.count.astype(int) * 3 // 4]]
         level = quartile.astype(float) / _LOWER_QUARTILE
-    level = np.maximum(level, 1e-5)
+    level = np.maximum(level, LEAST_LEVEL)
     beyond = errors > 4 * level[:, None]
     fewest = ((sizes == errors[:, None]) & ~beyond[:, None]).sum(axis=2).min(axis=1)
     count = batch.sample.count
