@@ -89,7 +89,7 @@ def stray_line(batch: Batch, theta: np.ndarray, level: np.ndarray) -> tuple[np.n
     This is least squares that heeds ever fewer of the rows far from it.
     """
     p, level = theta.shape[-1], level[:, None]
-    errors = np.abs(batch.residuals(theta)).mean(axis=2).min(axis=1)
+    errors = batch.error_sizes(theta).min(axis=1)
     weight = stray = batch.points[:, -1] * (errors > 4 * level)
     rows = batch.points[:, :-1].astype(float)
     for _ in range(_CONCENTRATIONS):

@@ -183,6 +183,10 @@ class Batch:
         p, points = theta.shape[-1], self.points[:, None]
         return points[..., p:-1, :] - theta.astype(points.dtype) @ points[..., :p, :]
 
+    def error_sizes(self, theta: np.ndarray) -> np.ndarray:
+        """Each sampled row's mean absolute error under each mode, (problems, modes, rows)."""
+        return np.abs(self.residuals(theta)).mean(axis=2)
+
     def only(self, index: int) -> Batch:
         """Return one of the problems as a batch of its own."""
         if len(self) == 1:

@@ -81,12 +81,16 @@ class Rows:
             return jax.tree.map(lambda leaf: leaf.sum(axis=0), jax.vmap(term)(*arrays))
 
         def add(index: Array, sums: T) -> T:
-            entries = (
-                jax.lax.dynamic_index_in_dim(array, index, 0, False, allow_negative_indices=False)
-                for array in arrays
-            )
-            return jax.tree.map(jax.lax.add, sums, term(*entries))
+            return jax.tree.map(jax.lax.add, sums, term(*entries_at(arrays, index)))
 
         shapes = jax.eval_shape(term, *(jax.ShapeDtypeStruct(a.shape[1:], a.dtype) for a in arrays))
         zeros = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape), shapes)
         return jax.lax.fori_loop(self.first, self.stop, add, zeros)
+
+
+def entries_at(arrays: tuple[Array, ...], index: Array) -> list[Array]:
+    """Take one block's entry from each array."""
+    return [
+        jax.lax.dynamic_index_in_dim(array, index, 0, False, allow_negative_indices=False)
+        for array in arrays
+    ]

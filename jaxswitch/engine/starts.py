@@ -50,7 +50,7 @@ def misfit(
 
     The noise level is estimated from the errors, unless it is given.
     """
-    sizes = _error_sizes(batch, theta[:, :n_modes])
+    sizes = batch.error_sizes(theta[:, :n_modes])
     errors = np.where(batch.points[:, -1] > 0, sizes.min(axis=1), -1)
     worst_first = np.argsort(-errors, axis=1)
     if level is None:
@@ -68,18 +68,13 @@ def points_at(batch: Batch, objective: Objective, theta: np.ndarray) -> np.ndarr
     """Make one point for each problem from given parameters, with noise levels to suit."""
     n_modes = int(objective.n_modes[0])
     levels = np.repeat(misfit(batch, theta, n_modes).level[:, None], theta.shape[1], axis=1)
-    sizes = _error_sizes(batch, theta[:, :n_modes])
+    sizes = batch.error_sizes(theta[:, :n_modes])
     owned = (sizes == sizes.min(axis=1, keepdims=True)) & (batch.points[:, None, -1] > 0)
     # A loud mode that started at the others' level would lose its rows to the outliers.
     for problem, mode in np.argwhere(owned.any(axis=2)):
         own = np.quantile(sizes[problem, mode, owned[problem, mode]], 0.25) / _LOWER_QUARTILE
         levels[problem, mode] = max(levels[problem, mode], own)
     return objective.start(Guess(theta, levels))
-
-
-def _error_sizes(batch: Batch, theta: np.ndarray) -> np.ndarray:
-    """Each row's mean absolute error under each mode, (problems, modes, rows)."""
-    return np.abs(batch.residuals(theta)).mean(axis=2)
 
 
 def fresh_starts(

@@ -16,7 +16,7 @@ import numpy as np
 
 from jaxswitch.engine.descent import Guess
 from jaxswitch.engine.search import Search
-from jaxswitch.engine.starts import fresh_starts, misfit
+from jaxswitch.engine.starts import fresh_starts
 
 # From a count and a number of rows, the gain per row that its last mode could make on noise alone.
 Price = Callable[[int, np.ndarray], Any]
@@ -98,10 +98,9 @@ def _glance(search: Search, below: Search, lines: np.ndarray) -> None:
     slots = np.arange(objective.shape[0])
     fresh = lines[:, n % _WIDTH] * (slots < n)[:, None, None]
     theta = objective.theta(below.best)
-    level = misfit(batch, theta, n - 1, below.objective.level(below.best)).level
     grown = Guess(
         np.where((slots == n - 1)[:, None, None], fresh, theta),
-        level[:, None],
+        below.fit.level[:, None],
         np.where(slots == n - 1, _NEW_SHARE, 1),
     )
     starts = np.stack([objective.start(each) for each in (Guess(fresh, _GLANCE_LEVEL), grown)], 1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -14,10 +13,10 @@ from jaxswitch.estimators import ESTIMATORS
 from jaxswitch.estimators.estimate import Estimate, Settings
 from jaxswitch.switching.law import Law
 from jaxswitch.switching.markov.search import fit_chains
-from jaxswitch.switching.steady_states import may_be_misled
+from jaxswitch.switching.steady_states import farthest_mode, may_be_misled
 
 _PERSISTENT = 0.9
-_MOVED, _EXPLAINED = 2.0, 4.0  # In noise levels.
+_MOVED = 2.0  # In noise levels.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +50,7 @@ def _mended(batch: Batch, index: int, estimate: Estimate, settings: Settings) ->
     ((chain, transition),) = fit_chains(batch, settings)
     lasting = chain.spare_mode is None and chain.shares @ np.diag(transition) >= _PERSISTENT
     # A mode that the chain finds too is real, as where a valve shuts or a tank integrates.
-    if not lasting or _farthest(estimate.theta, chain, problem.sample) < _MOVED:
+    if not lasting or farthest_mode(estimate.theta, chain, problem.sample) < _MOVED:
         return estimate
     return replace(
         chain,
@@ -62,13 +61,3 @@ def _mended(batch: Batch, index: int, estimate: Estimate, settings: Settings) ->
             "errors",
         ),
     )
-
-
-def _farthest(theta: np.ndarray, chain: Estimate, sample: np.ndarray) -> float:
-    """How many noise levels a mode's predictions lie from all the chain's, at most."""
-    x, y = np.split(sample, [theta.shape[-1]])
-    level = chain.noise.level[..., None]
-    with np.errstate(over="ignore", invalid="ignore"):
-        x = x[:, np.abs((y - chain.theta @ x) / level).max(axis=1).min(axis=0) < _EXPLAINED]
-        squares = np.square((theta[:, None] - chain.theta) @ x / level).sum(axis=-1)
-    return math.sqrt(squares.max(axis=-1).min(axis=1).max() / max(x.shape[1], 1))

@@ -11,10 +11,13 @@ from the last changes, which cancels the modes' offsets and serves all while the
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from jaxswitch.data import Dataset, Layout
 from jaxswitch.engine.problem import Problem
+from jaxswitch.estimators.estimate import Estimate
 from jaxswitch.estimators.noise import Noise
 
 _COMMON, _MOST = 0.2, 2 / 3
@@ -81,3 +84,13 @@ def has_still_mode(
         rows.mean() > share and (last[:, rows].std(axis=1) > _VARIED * level).any()
         for rows, level in zip(owned[still], noise.level[still], strict=True)
     )
+
+
+def farthest_mode(theta: np.ndarray, chain: Estimate, sample: np.ndarray) -> float:
+    """How many noise levels a mode's predictions lie from all the chain's, at most."""
+    x, y = np.split(sample, [theta.shape[-1]])
+    level = chain.noise.level[..., None]
+    with np.errstate(over="ignore", invalid="ignore"):
+        x = x[:, np.abs((y - chain.theta @ x) / level).max(axis=1).min(axis=0) < _EXPLAINED]
+        squares = np.square((theta[:, None] - chain.theta) @ x / level).sum(axis=-1)
+    return math.sqrt(squares.max(axis=-1).min(axis=1).max() / max(x.shape[1], 1))

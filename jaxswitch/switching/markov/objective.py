@@ -12,6 +12,7 @@ from jaxswitch.engine.descent import Guess, Update
 from jaxswitch.engine.rows import Block, Rows
 from jaxswitch.estimators.expectation import Densities, Statistics
 from jaxswitch.estimators.mixture import MASKED, Mixture
+from jaxswitch.estimators.noise import FEWEST_ROWS
 from jaxswitch.pytrees import pytree
 from jaxswitch.switching.markov.smoothing import Evidence, Smoother
 from jaxswitch.switching.markov.stretches import LinkedRows
@@ -43,8 +44,7 @@ class HiddenChain(Mixture):
     def transition(self, point: Any, n_rows: Any, xp: Any) -> Any:
         """Read the transition matrix out of one vector. No mode leads to a masked one."""
         modes = self.shape[0]
-        # A probability never quite reaches zero, from where it could not grow again.
-        odds = xp.square(point[self.size :].reshape(modes, modes)) + 1e-3 / n_rows
+        odds = xp.square(point[self.size :].reshape(modes, modes)) + FEWEST_ROWS / n_rows
         odds = odds * (xp.arange(modes) < self.n_modes)
         return odds / odds.sum(axis=1, keepdims=True)
 

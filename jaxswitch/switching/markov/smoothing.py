@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array
 
 from jaxswitch.engine.problem import Batch
-from jaxswitch.engine.rows import Block
+from jaxswitch.engine.rows import Block, entries_at
 from jaxswitch.estimators.expectation import Statistics
 from jaxswitch.switching.markov.recursion import Chunks, predict, surroundings, times
 from jaxswitch.switching.markov.stretches import CONTINUES, STARTS, LinkedRows
@@ -71,7 +71,7 @@ class Smoother(NamedTuple):
 
         def look_ahead(index: Array, state: Any) -> Any:
             belief, stored = state
-            values, links = _entry((rows.values, rows.links), index)
+            values, links = entries_at((rows.values, rows.links), index)
             products = self._cut(self.weigh(rows.block(values)), links, _STEPS).products(jnp)
             belief, entering = _across(belief, products.transpose(2, 0, 1))
             store = partial(jax.lax.dynamic_update_index_in_dim, index=index, axis=0)
@@ -82,7 +82,9 @@ class Smoother(NamedTuple):
 
         @jax.jit  # Traced once, though it is asked both for its shapes and for its values.
         def gather(index: Array, later: Array) -> tuple[Array, Counts]:
-            values, links, products, entering = _entry((rows.values, rows.links, *stored), index)
+            values, links, products, entering = entries_at(
+                (rows.values, rows.links, *stored), index
+            )
             later, leaving = _across(later, products.transpose(2, 1, 0), reverse=True)
             return later, self._gather(rows.block(values), links, entering, leaving)
 
@@ -152,13 +154,6 @@ def _across(vector: Array, matrices: Array, reverse: bool = False) -> tuple[Arra
 
     vector, entering = jax.lax.scan(step, vector, matrices, reverse=reverse)
     return vector, entering.T
-
-
-def _entry(arrays: tuple[Array, ...], index: Array) -> list[Array]:
-    return [
-        jax.lax.dynamic_index_in_dim(array, index, 0, False, allow_negative_indices=False)
-        for array in arrays
-    ]
 
 
 def _by_row(by_step: Array) -> Array:
